@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DOMAIN = rf"{LABEL}(\.{LABEL})*"
-QUALIFIED_NAME = rf"^({DOMAIN}/)?{_NAME}$"
+QUALIFIED_NAME = rf"^({DOMAIN}/)?{NAME}$"
 
 QualifiedName = Annotated[str, Field(pattern=QUALIFIED_NAME, max_length=317)]
 """The form of a label key, and of a resource's name."""

@@ -11,6 +11,10 @@ def listed(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     return separator.join(names[:most]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """A control character in what a user wrote could drive the terminal."""
     return "".join(char if char.isprintable() else " " for char in text)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.cards import kernel as cards
 from shoal.engine.cards.kernel import Deck
 from shoal.engine.jit import compiled
@@ -24,10 +25,6 @@ STRAIGHT, BENT, EVEN = range(3)
 UNBOUNDED = 2**60
 NO_NODE = -1
 _ROUNDING = 1e-9
-
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 class Room(NamedTuple):

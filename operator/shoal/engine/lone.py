@@ -2,8 +2,8 @@
 
 from itertools import takewhile
 
+from shoal.engine.arrays import Bools
 from shoal.engine.decider import Decider, Held
-from shoal.engine.nodes import Bools
 from shoal.engine.party import Party
 from shoal.engine.pods import PodState, Stage
 from shoal.engine.verdict import explain, over_quota

@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from shoal.api.core import Node, NodeSelector, NodeSelectorTerm, Requirement, Taint
 from shoal.api.quantity import amounts
 from shoal.api.selectors import Selector, holds
+from shoal.engine.arrays import Bools, Ints
 from shoal.engine.changes import Change, Changes
 from shoal.engine.index import unfile
 from shoal.engine.pods import TOO_LARGE, PodState
-
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 T = TypeVar("T")
 

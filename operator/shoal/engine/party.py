@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from shoal.api.quantity import Amounts
 from shoal.api.requests import add
+from shoal.engine.arrays import Bools
 from shoal.engine.gangs.gang import Gang
-from shoal.engine.nodes import Bools, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import PodState
 
 

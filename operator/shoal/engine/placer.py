@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from shoal.engine.arrays import Bools
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools
 from shoal.engine.pods import PodState, Stage
 from shoal.engine.profile import Profile
 from shoal.engine.program import Program

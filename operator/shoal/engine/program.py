@@ -6,8 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from shoal.engine import kernel, scratch
+from shoal.engine.arrays import Bools, Ints
 from shoal.engine.cards.kernel import assess, picked
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.plugin import Plugin
 from shoal.engine.pods import PodClass, PodState
 from shoal.engine.shards import Hand, Shards, Threads

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from shoal.engine.nodes import Bools, Floats, Ints
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.pods import NOWHERE, PodClass, PodState, seconds
 
 _NOT_STARTED = 2**32

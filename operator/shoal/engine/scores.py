@@ -8,8 +8,8 @@ from itertools import groupby
 import numpy as np
 
 from shoal.engine import kernel, scratch
+from shoal.engine.arrays import Floats, Ints
 from shoal.engine.cards.kernel import assess
-from shoal.engine.nodes import Floats, Ints
 from shoal.engine.plugin import Plugin
 from shoal.engine.pods import PodState
 from shoal.engine.program import Program

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.engine import kernel
+from shoal.engine.arrays import Floats, Ints
 from shoal.engine.cards.book import CardBook
 from shoal.engine.cards.kernel import Deck
 from shoal.engine.jit import compiled
-from shoal.engine.nodes import Floats, Ints, Nodes, Topology
+from shoal.engine.nodes import Nodes, Topology
 from shoal.engine.pods import PodClass, PodState
 from shoal.engine.terms import Bias, Capacity, Cards, Counter, Curve, Gauge, Rule
 

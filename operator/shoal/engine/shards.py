@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.arrays import Bools, Ints
+from shoal.engine.nodes import Nodes
 
 # Multiples of this fall evenly over any number of shards, however few pods there are.
 _GOLDEN = (5**0.5 - 1) / 2

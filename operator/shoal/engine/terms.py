@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from shoal.engine import kernel
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.cards.book import CardBook
 from shoal.engine.census import Census
-from shoal.engine.nodes import Bools, Floats, Ints, Topology
+from shoal.engine.nodes import Topology
 from shoal.engine.pods import PodState
 
 SCHEDULER_ERROR = "SchedulerError"

@@ -11,9 +11,9 @@ import numpy as np
 from shoal.api.prose import listed
 from shoal.api.quantity import Amounts
 from shoal.api.quotas import QUOTA_EXCEEDED
+from shoal.engine.arrays import Bools
 from shoal.engine.changes import Change
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools
 from shoal.engine.plugin import Plugin
 from shoal.engine.pods import PodState
 from shoal.engine.profile import Profile

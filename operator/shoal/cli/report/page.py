@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from shoal.cli.report.summary import Cause, causes, counted, totals, use_tables
+from shoal.api.prose import counted
+from shoal.cli.report.summary import Cause, causes, totals, use_tables
 from shoal.offline.simulation import Outcome
 from shoal.offline.usage import GroupUse, NodeUse, Usage, percent, rounded
 

@@ -25,10 +25,6 @@ def totals(outcome: Outcome) -> str:
     return ", ".join(f"{len(pods)} {result}" for result, pods in outcome._asdict().items())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def use_tables(usage: Usage) -> dict[str, list[GroupUse]]:
     """By heading. A division that no node is labelled for is left out."""
     divisions = {"Pool": usage.pools, "Zone": usage.zones}

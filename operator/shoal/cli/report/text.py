@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
+from shoal.api.prose import counted
 from shoal.cli.output import table
-from shoal.cli.report.summary import Cause, causes, counted, totals, use_tables
+from shoal.cli.report.summary import Cause, causes, totals, use_tables
 from shoal.offline.simulation import Outcome
 from shoal.offline.usage import GroupUse, Usage
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from shoal.api import gpu
 from shoal.api.core import Pod
+from shoal.engine.arrays import Bools, Ints
 from shoal.engine.book import Book
 from shoal.engine.cards.asks import MOST_MEMORY, Ask, ask_of
 from shoal.engine.cards.kernel import Deck
 from shoal.engine.cards.mix import Mix
 from shoal.engine.changes import Change, Changes
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import PodState, Stage
 
 _HOST = ("cpu", "memory")

@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal.api.gpu import WHOLE_CARD
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.jit import compiled
 
 LEAST_FRAGMENTATION, BINPACK, SPREAD = range(3)
@@ -26,10 +26,6 @@ _TIE = 1e-3
 _PRIME = 0x2545F4914F6CDD1D
 _TAG = -(2**32)
 _SCORE_STEPS = 2**24
-
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 class Sizes(NamedTuple):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from shoal.api.quantity import Amounts
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools, Floats, Ints, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.party import Party, total_demand
 from shoal.engine.pods import PodState
 from shoal.engine.profile import Profile

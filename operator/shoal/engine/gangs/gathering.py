@@ -8,8 +8,9 @@ from shoal.api.gangs import (
     REQUIRED_TOPOLOGY,
 )
 from shoal.api.quantity import amounts
+from shoal.engine.arrays import Bools
 from shoal.engine.gangs.gang import Gang
-from shoal.engine.nodes import Bools, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.party import Party
 from shoal.engine.pods import PodState
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from shoal.api.quantity import quantity
 from shoal.api.quotas import QUOTA_EXCEEDED
+from shoal.engine.arrays import Bools
 from shoal.engine.changes import NODE_CHANGES, Change
 from shoal.engine.gangs.domains import free_room, lacking, tightest_first, usable_nodes
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools
 from shoal.engine.party import Party
 from shoal.engine.placer import Placer
 from shoal.engine.pods import PodState

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 import numpy as np
 
 from shoal.api.readings import FIVE_MINUTES, RESOURCES, Measure, Reading, Resource, is_current
+from shoal.engine.arrays import Floats, Ints
 from shoal.engine.kernel import UNBOUNDED
-from shoal.engine.nodes import FULL, Floats, Ints, Nodes
+from shoal.engine.nodes import FULL, Nodes
 from shoal.engine.pods import PodState
 
 _USED_PERCENT = {"cpu": 85, "memory": 70}

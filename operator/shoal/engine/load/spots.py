@@ -8,8 +8,9 @@ import numpy as np
 
 from shoal.api.load import Rebalance
 from shoal.api.readings import DAY
+from shoal.engine.arrays import Bools
 from shoal.engine.load.meter import Meter
-from shoal.engine.nodes import Bools, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import PodState
 
 

@@ -10,10 +10,11 @@ from shoal.api.limits import DEPENDENCIES
 from shoal.api.network import GROUP_LABEL
 from shoal.api.reasons import UNSUPPORTED
 from shoal.api.well_known import REGION, ZONE
+from shoal.engine.arrays import Floats
 from shoal.engine.changes import Change
 from shoal.engine.ledger import Ledger
 from shoal.engine.network import Costs
-from shoal.engine.nodes import Floats, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.plugin import Plugin
 from shoal.engine.pods import PodClass
 from shoal.engine.terms import Alone, Bias, Mask, Refusal, Scaling, Term

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from shoal.engine.arrays import Bools
 from shoal.engine.changes import Change
-from shoal.engine.nodes import Bools, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.plugin import NodePlugin
 from shoal.engine.pods import PodClass
 from shoal.engine.terms import Bias, Mask, Term

@@ -7,9 +7,10 @@ import numpy as np
 
 from shoal.api.pools import DELETION_COST, NodeGroup, PlacementPolicy
 from shoal.api.selectors import selector
+from shoal.engine.arrays import Ints
 from shoal.engine.changes import Change
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Ints, Nodes, Topology
+from shoal.engine.nodes import Nodes, Topology
 from shoal.engine.plugin import Plugin
 from shoal.engine.pods import PodClass, PodState
 from shoal.engine.terms import Bias, Counter, Mask, Rule, Scaling, Term

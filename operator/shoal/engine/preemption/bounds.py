@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.api.selectors import selector
-from shoal.engine.nodes import Bools, Floats, Ints
+from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.pods import PodState
 from shoal.engine.preemption.rights import FREE, Cost, Rights
 from shoal.engine.program import Program

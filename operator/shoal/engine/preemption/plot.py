@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.api.quotas import Quota
+from shoal.engine.arrays import Bools, Floats
 from shoal.engine.gangs.domains import Room, free_room, lacking, tightest_first, usable_nodes
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools, Floats
 from shoal.engine.party import Party
 from shoal.engine.placer import Placer, Seats
 from shoal.engine.pods import PodState

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from shoal.api.quotas import Quota
+from shoal.engine.arrays import Bools, Floats
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools, Floats
 from shoal.engine.party import Party, total_demand
 from shoal.engine.pods import PodState
 from shoal.engine.profile import Profile

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.api.quotas import Quota
+from shoal.engine.arrays import Bools, Floats
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools, Floats
 from shoal.engine.party import Party
 from shoal.engine.pods import PodState
 from shoal.engine.preemption.reclaim import SYSTEM_CRITICAL, Reclaim

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from shoal.engine.nodes import Bools
+from shoal.engine.arrays import Bools
 from shoal.engine.pods import PodState
 from shoal.engine.preemption.bounds import Bounds
 from shoal.engine.preemption.rights import FREE, Cost, Rights

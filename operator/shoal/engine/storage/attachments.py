@@ -6,8 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from shoal.api.storage import AttachmentSpec, Disk, migrated_disk
+from shoal.engine.arrays import Bools, Ints
 from shoal.engine.index import unfile
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import PodClass, PodState
 from shoal.engine.storage.catalog import Catalog
 from shoal.engine.storage.uses import claims_of

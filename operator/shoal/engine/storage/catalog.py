@@ -14,8 +14,9 @@ from shoal.api.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
+from shoal.engine.arrays import Bools, Ints
 from shoal.engine.index import unfile
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import PodState
 from shoal.engine.storage.reach import Reach
 from shoal.engine.storage.shelf import Shelf, could_hold

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shoal.api.storage import PersistentVolumeClaim
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.arrays import Bools, Ints
+from shoal.engine.nodes import Nodes
 from shoal.engine.pods import NOWHERE, ClaimChoice
 from shoal.engine.storage.catalog import Catalog
 from shoal.engine.storage.reach import Reach

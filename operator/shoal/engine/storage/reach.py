@@ -4,7 +4,8 @@ import numpy as np
 
 from shoal.api.selectors import Selector, anchors, matches
 from shoal.api.storage import Places
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.arrays import Bools, Ints
+from shoal.engine.nodes import Nodes
 
 # Up to this many nodes, asking each is cheaper than a pass over the columns.
 _FEW = 16

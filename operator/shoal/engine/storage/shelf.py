@@ -7,7 +7,8 @@ import numpy as np
 
 from shoal.api.selectors import Selector, anchors, matches, selector
 from shoal.api.storage import PersistentVolume, PersistentVolumeClaim, Places
-from shoal.engine.nodes import Bools, Ints, Nodes
+from shoal.engine.arrays import Bools, Ints
+from shoal.engine.nodes import Nodes
 from shoal.engine.storage.reach import Reach
 
 NO_VOLUME = np.iinfo(np.int64).max

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shoal.api.model import NAME
 from shoal.api.policy import PolicySpec
 from shoal.api.resources import PLACEMENT_POLICIES
 from shoal.offline.importing.drafts import Draft, Names, resource
@@ -15,7 +16,7 @@ _WAIT, _GO_ON = "DoNotSchedule", "ScheduleAnyway"
 
 class _GroupNames(Names):
     def allows(self, name: str) -> bool:
-        return bool(re.fullmatch(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?", name))
+        return bool(re.fullmatch(NAME, name))
 
 
 def import_policies(policies: list[Field]) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from shoal.api.core import Pod
 from shoal.api.errors import ShoalError
 from shoal.api.gangs import WAITING_FOR_GANG
-from shoal.api.prose import listed
+from shoal.api.prose import counted, listed
 from shoal.api.readings import Readings, SourceKind
 from shoal.engine.gangs.gang import Gang
 from shoal.engine.plugins.real_load import LoadPlugin
@@ -19,7 +19,6 @@ from shoal.offline.why.rehearsal import Rehearsal
 from shoal.offline.why.search import Patience, Search, levers_for
 from shoal.offline.why.shortfalls import shortfalls
 from shoal.offline.why.subject import Subject
-from shoal.offline.why.words import counted
 
 _HOLDERS_OF_A_KIND = 5
 # With more pods placed ahead of it than this, what-ifs leave them be, or each would take seconds.

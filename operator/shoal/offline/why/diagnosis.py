@@ -10,12 +10,12 @@ from shoal.api.errors import ShoalError
 from shoal.api.gangs import WAITING_FOR_GANG
 from shoal.api.prose import listed
 from shoal.api.reasons import GATED, NO_PROFILE, no_profile_for
+from shoal.engine.arrays import Bools
 from shoal.engine.gangs.domains import free_room, places_for, usable_nodes
 from shoal.engine.gangs.gang import Gang
 from shoal.engine.gangs.gathering import gather
 from shoal.engine.holds import Holds
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools
 from shoal.engine.party import Party
 from shoal.engine.placer import Placer
 from shoal.engine.plugin import Plugin

@@ -10,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from shoal.api.core import Metadata, Node, NodeSpec, NodeStatus, Object, Pod
-from shoal.api.prose import listed
+from shoal.api.prose import counted, listed
 from shoal.api.quantity import Amounts, amounts, quantity
 from shoal.api.requests import add, requests
 from shoal.api.storage import CSINode
 from shoal.api.well_known import HOSTNAME
+from shoal.engine.arrays import Bools
 from shoal.engine.gangs.domains import free_room, places_for
-from shoal.engine.nodes import Bools, Nodes
+from shoal.engine.nodes import Nodes
 from shoal.engine.plugins.node_affinity import selected_nodes
 from shoal.engine.pods import PodClass
 from shoal.engine.terms import Counter, Mask, Rule
@@ -24,7 +25,6 @@ from shoal.offline.why.diagnosis import Fit
 from shoal.offline.why.lever import Lever
 from shoal.offline.why.pod_levers import NODE_CONDITION
 from shoal.offline.why.rehearsal import Edit, Rehearsal
-from shoal.offline.why.words import counted
 
 _MOST_NODES = 4096
 _SPARE_NODES = 64

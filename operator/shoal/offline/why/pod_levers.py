@@ -12,7 +12,7 @@ from shoal.api.gangs import MINIMUM_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from shoal.api.gangs import PodGroupTerms as Terms
 from shoal.api.gpu import SHARE_RESOURCES
 from shoal.api.profile import ProfileSpec
-from shoal.api.prose import in_bytes, listed
+from shoal.api.prose import counted, in_bytes, listed
 from shoal.api.quantity import Amounts, amounts, quantity
 from shoal.api.reasons import GATED, NO_PROFILE
 from shoal.api.requests import requests
@@ -25,7 +25,6 @@ from shoal.offline.why.diagnosis import Diagnosis, Fit
 from shoal.offline.why.lever import Lever, single
 from shoal.offline.why.rehearsal import Edit, Rehearsal
 from shoal.offline.why.shortfalls import missing_members, short_resources
-from shoal.offline.why.words import counted
 
 NODE_CONDITION = "node.kubernetes.io/"
 """The prefix of taints that say that a node is unfit. The cure is not to tolerate them."""

@@ -9,6 +9,7 @@ from shoal.api import storage
 from shoal.api.core import Metadata, Object, Volume
 from shoal.api.pools import PlacementPolicy
 from shoal.api.profile import ProfileSpec
+from shoal.api.prose import counted
 from shoal.api.quantity import Amounts, amounts, quantity
 from shoal.api.quotas import ElasticQuota
 from shoal.engine.plugins.real_load import LoadAware, LoadPlugin
@@ -20,7 +21,6 @@ from shoal.offline.why.holders import Holding
 from shoal.offline.why.lever import Lever, single
 from shoal.offline.why.rehearsal import Edit, Rehearsal
 from shoal.offline.why.shortfalls import load_resource
-from shoal.offline.why.words import counted
 
 _MOST_ENDED = 8
 _Raise = tuple[ElasticQuota, str, str, int]

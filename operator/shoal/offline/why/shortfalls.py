@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shoal.api.prose import counted
 from shoal.api.readings import RESOURCES
+from shoal.engine.arrays import Bools
 from shoal.engine.gangs.domains import free_room, lacking
 from shoal.engine.ledger import Ledger
-from shoal.engine.nodes import Bools
 from shoal.engine.party import total_demand
 from shoal.engine.terms import Capacity, Cards
 from shoal.engine.trial import Trial
 from shoal.offline.why.answer import Shortfall
 from shoal.offline.why.diagnosis import Diagnosis, Fit
-from shoal.offline.why.words import about, counted
+from shoal.offline.why.words import about
 
 
 def shortfalls(found: Diagnosis, ledger: Ledger) -> Iterator[Shortfall]:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from shoal.api.prose import WIDTH, listed, wrapped
+from shoal.api.prose import WIDTH, counted, listed, wrapped
 from shoal.offline.why.answer import Answer, Holder, Suggestion
-from shoal.offline.why.words import counted
 
 _MOST_REJECTIONS = 10
 _HOLDING = {"Quota": "Who uses the quota", "Room": "Who has the room", "Rule": "Who is in its way"}

@@ -1,13 +1,9 @@
-"""Numbers and names, as people read them."""
+"""Amounts, as people read them."""
 
 from shoal.api.prose import in_bytes
 from shoal.api.quantity import quantity
 
 _UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def about(resource: str, value: int) -> str:
