@@ -90,6 +90,28 @@ def follow(session, path=CONFIG_MAPS, **options):
     return seen
 
 
+async def test_a_watch_is_renewed_on_its_connection_unless_that_is_cut(
+    control_plane, io, monkeypatch
+):
+    monkeypatch.setattr(informer_module, "_LAG_SECONDS", -1)  # Each watch then lasts a second.
+    connections = []
+
+    async def note(request):
+        connections.append(request.transport)
+        return await io.proxy.forward(request)
+
+    io.proxy.inject("watch=", note)
+    seen = follow(io.session)
+    io.start(seen.informer.run())
+    await until(lambda: len(connections) >= 2)
+    assert connections[0] is connections[1]
+
+    connections[0].abort()
+    control_plane.create(config_map("renewed", n="1"))
+    await until(lambda: connections[-1] is not connections[0] and "default/renewed" in seen.data)
+    control_plane.delete("ConfigMap", "renewed")
+
+
 async def test_an_informer_pages_watches_and_skips_what_it_cannot_decode(
     control_plane, io, monkeypatch
 ):

@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -88,6 +89,20 @@ def test_a_watch_gives_whole_lines_however_the_bytes_arrive(size):
     for start in range(0, len(stream), size):
         watch.data_received(stream[start : start + size])
     assert lines == [b"one", b"two", b"three"]
+
+
+async def test_a_watch_that_gathers_pauses_after_a_small_read_but_not_when_behind():
+    transport = Mock(asyncio.Transport)
+    watch = Watch(lambda _: None, gather_seconds=0.001)
+    watch.connection_made(transport)
+    watch.data_received(b"HTTP/1.1 200 OK\r\n\r\n" + b"line\n" * 20_000)
+    assert not transport.pause_reading.called
+
+    resumed = asyncio.Event()
+    transport.resume_reading.side_effect = resumed.set
+    watch.data_received(b"line\n")
+    assert transport.pause_reading.called
+    await resumed.wait()
 
 
 async def test_probes_answer_from_their_callables():

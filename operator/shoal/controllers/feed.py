@@ -18,6 +18,9 @@ from shoal.controllers.tasks import until_one_ends
 from shoal.kube.informer import AGE, Informer
 from shoal.kube.login import Session
 
+# Statuses are written far less often than this, so a later look delays none by much.
+_GATHER_SECONDS = 0.05
+
 Facts = TypeVar("Facts")
 Wired = TypeVar("Wired", bound=Object)
 
@@ -98,6 +101,7 @@ class Feed(Generic[Facts]):
             wired,
             on_change=lambda obj: self._set(obj.key, read(obj)),
             on_delete=lambda key: self._set(key, None),
+            gather_seconds=_GATHER_SECONDS,
         )
         self._informer: Informer[Any] | None = None
         self._needed_by: set[object] = set()

@@ -114,6 +114,7 @@ class Informer(Generic[T]):
         field_selector: str = "",
         label_selector: str = "",
         optional: bool = False,
+        gather_seconds: float = 0,
     ) -> None:
         self.synced = asyncio.Event()
         self.resource = path.rpartition("/")[2]
@@ -122,6 +123,7 @@ class Informer(Generic[T]):
         self._path = path
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._optional = optional
+        self._gather_seconds = gather_seconds
         self._on_change = on_change
         self._on_delete = on_delete
         self._on_undecodable = on_undecodable
@@ -169,6 +171,13 @@ class Informer(Generic[T]):
     async def run(self) -> None:
         """Runs until cancelled. Raises ShoalError if the first list is refused."""
         AGE.labels(self.resource).set_function(self.age)
+        try:
+            await self._list_and_watch()
+        finally:
+            if self._watch:
+                self._watch.stop()
+
+    async def _list_and_watch(self) -> None:
         failures = 0
         while True:
             position = self._resume_from
@@ -273,12 +282,10 @@ class Informer(Generic[T]):
                 "timeoutSeconds": seconds,
             }
         )
-        self._watch = watch = Watch(self._on_line)
-        try:
-            await watch.follow(self._endpoint, url, silence=SILENCE_SECONDS)
-        finally:
-            self._heard_at = max(self._heard_at, watch.heard_at)
-            self._watch = None
+        if not (self._watch and self._watch.reusable):
+            self._heard_at = time.monotonic() - self.age()
+            self._watch = Watch(self._on_line, gather_seconds=self._gather_seconds)
+        await self._watch.follow(self._endpoint, url, silence=SILENCE_SECONDS)
 
     def _on_line(self, line: bytes) -> None:
         try:

@@ -16,7 +16,7 @@ STALE_SECONDS = SILENCE_SECONDS + 3
 DEAF_SECONDS = 60.0
 STUCK_SECONDS = 60.0
 _CHECK_SECONDS = 0.25
-_PULSE_SECONDS = 1.0
+_PULSE_SECONDS = 5.0
 
 log = structlog.get_logger()
 
@@ -47,4 +47,4 @@ class Health:
             elif was_stale and not self.stale:
                 log.info("every watch is heard again")
                 writer.drop_unsent(Priority.BIND)  # They were planned on what may be untrue now.
-            await asyncio.sleep(_CHECK_SECONDS)
+            await asyncio.sleep(max(STALE_SECONDS - self._age, _CHECK_SECONDS))
