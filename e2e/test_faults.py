@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from e2e.cluster import OPERATOR, SCHEDULER, eventually
+from e2e.cluster import OPERATOR, SCHEDULER, condition, eventually
 from e2e.proxy import answer, expire, hang_up, proxy_in_a_thread, say_nothing
 from e2e.storm import FITS, Storm, burst, leads, on
 from shoal.sandbox.control_plane import API_SERVER
@@ -195,11 +195,10 @@ def test_a_standby_takes_over_a_large_cluster_with_no_list_after_a_clean_stop(st
 
     cluster.create(pods("stuck", MOST_PODS, cpu=1000))
     leader, standby = storm.leader_and_standby()
-    lists = storm.proxy.count(POD_LIST)
     leader.process.kill()
     seconds_until_a_bind(storm, "a crash", time.monotonic())
     assert "late binds may still land" not in standby.log.read_text()
-    assert storm.proxy.count(POD_LIST) > lists
+    assert 'shoal_informer_lists_total{resource="nodes"} 2.0' in standby.fetch("/metrics")
 
 
 @pytest.mark.soak
@@ -242,6 +241,26 @@ def test_binds_that_arrive_after_a_failover_are_counted_or_refused(storm):
     cluster.create(pods("urgent", 8, priorityClassName="urgent", **on("side")))
     storm.settles(small=4, urgent=4)
     assert (before_the_fence, after_the_plan) == ([201] * 4, [409] * 4)
+
+
+@pytest.mark.soak
+def test_the_fence_reaches_pods_that_the_standbys_watch_had_not_shown(storm):
+    cluster, proxy = storm.cluster, storm.proxy
+    leader, _ = storm.leader_and_standby()
+    cluster.create(pod("seen", cpu=1000))
+    eventually(lambda: storm.waits("seen")["seen"])
+    leader.process.kill()
+    deaf = proxy.inject(POD_WATCH, answer(503))
+    proxy.cut(POD_WATCH)
+    cluster.create(pod("unseen", cpu=1000))
+
+    def fenced(name):
+        return condition(cluster.get("Pod", name), "shoal.dev/LeaderChanged")
+
+    eventually(lambda: fenced("seen"), timeout=60)
+    deaf.times = 0
+    eventually(lambda: storm.waits("unseen")["unseen"])
+    assert fenced("unseen")
 
 
 @pytest.mark.soak

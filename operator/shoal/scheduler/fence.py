@@ -47,30 +47,42 @@ class Fence:
             "lastTransitionTime": timestamp(),
             "message": f"{leader} took over while this pod waited",
         }
+        self._touched: dict[str, str] = {}
+        """The UID of each pod whose write was answered."""
         self._unanswered: set[str] = set()
         self._answered = asyncio.Event()
         self._newest: int | None = 0
-        self._refusals: list[str] = []
+        self._unfenced: dict[str, str] = {}
+        """Why not, by pod."""
 
     async def touch(self, pods: list[Pod]) -> int | None:
-        """Gives the version that the watch must reach to show what landed first. None: list."""
-        self._unanswered = {pod.key for pod in pods}
+        """Gives the version that the watch must reach to show what landed first. None: list.
+
+        A pod that an earlier call got an answer for is left alone.
+        """
+        pods = [pod for pod in pods if self._touched.get(pod.key) != pod.metadata.uid]
+        if not pods:
+            return 0
+        self._unanswered, self._newest = {pod.key for pod in pods}, 0
+        self._answered.clear()
         for pod in pods:
             self._send(pod, 0)
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                if pods:
-                    await self._answered.wait()
+                await self._answered.wait()
         except TimeoutError:
             self._newest = None
-            self._refusals += ["no answer in time"] * len(self._unanswered)
+            self._unfenced |= dict.fromkeys(self._unanswered, "no answer in time")
         finally:
             self._unanswered.clear()
             self._writer.drop_unsent(Priority.BIND)
-        if refusals := self._refusals:
-            log.warning("late binds may still land", pods=len(refusals), cause=refusals[0])
-        log.info("fenced off the last leader", pods=len(pods) - len(refusals))
         return self._newest
+
+    def report(self) -> None:
+        if self._unfenced:
+            cause = next(iter(self._unfenced.values()))
+            log.warning("late binds may still land", pods=len(self._unfenced), cause=cause)
+        log.info("fenced off the last leader", pods=len(self._touched.keys() - self._unfenced))
 
     def _send(self, pod: Pod, tries: int) -> None:
         if pod.key in self._unanswered:
@@ -88,11 +100,13 @@ class Fence:
             delay = backoff(tries + 1, longest=1.0)
             asyncio.get_running_loop().call_later(delay, self._send, pod, tries + 1)
             return
+        self._unfenced.pop(pod.key, None)
         if status == 200:
             self._reached(reply)
         elif status != 404 and "metadata.uid" not in (cause := message_of(reply)):
             self._newest = None
-            self._refusals.append(cause)
+            self._unfenced[pod.key] = cause
+        self._touched[pod.key] = pod.metadata.uid
         self._unanswered.remove(pod.key)
         if not self._unanswered:
             self._answered.set()

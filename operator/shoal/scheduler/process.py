@@ -172,16 +172,26 @@ class _Scheduler:
             await self._lease.acquire()
             self._start(self._keep(self._lease), "lease")
             # The last leader's binds may not have reached this process's watches yet.
-            await handover.catch_up(self._informers, self._lease.note)
             if self._lease.inherited and not self._lease.note:
-                await self._fence_off(self._lease.identity)
+                await self._fence_off(Fence(self._writer, self._lease.identity))
+            else:
+                await handover.catch_up(self._informers, self._lease.note)
         await self._cycle.digested()
         self._set_leading(True)
 
-    async def _fence_off(self, identity: str) -> None:
-        await self._cycle.digested()
-        pods = at_risk(await self._cycle.queued())
-        await self._pods.catch_up(await Fence(self._writer, identity).touch(pods))
+    async def _fence_off(self, fence: Fence) -> None:
+        async def touch_waiting_pods() -> int | None:
+            await self._cycle.digested()
+            return await fence.touch(at_risk(await self._cycle.queued()))
+
+        async def catch_up_on_pods() -> None:
+            # A watch that shows these writes has missed nothing, so pods need no list.
+            await self._pods.catch_up(await touch_waiting_pods() or None)
+
+        others = [informer for informer in self._informers if informer is not self._pods]
+        await asyncio.gather(catch_up_on_pods(), handover.catch_up(others, note=""))
+        await self._pods.catch_up(await touch_waiting_pods())  # Those that have only now shown.
+        fence.report()
 
     async def _keep(self, lease: Lease) -> None:
         await lease.keep()
