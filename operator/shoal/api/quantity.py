@@ -1,6 +1,5 @@
 """Kubernetes quantities as exact integers: thousandths for cpu, whole units for the rest."""
 
-import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -18,6 +17,17 @@ _LARGEST_EXPONENT = 100
 _LONGEST = 1000
 
 
+def _power_of_ten(power: int) -> tuple[int, int]:
+    size = 10 ** min(abs(power), _LARGEST_EXPONENT)
+    return (size, 1) if power >= 0 else (1, size)
+
+
+_SUFFIXES = {suffix: (unit, 1) for suffix, unit in _BINARY.items()} | {
+    suffix: _power_of_ten(power) for suffix, power in _DECIMAL.items()
+}
+"""Each as a numerator and a denominator."""
+
+
 @lru_cache(maxsize=16384)
 def _scaled(text: str | int | float, scale: int) -> int:
     form = _FORM.fullmatch(str(text).strip())
@@ -27,11 +37,8 @@ def _scaled(text: str | int | float, scale: int) -> int:
     if len(digits) > _LONGEST:
         return int(10**_LARGEST_EXPONENT)
     number = Fraction(digits) if "." in digits else int(digits)
-    if suffix in _BINARY:
-        return math.ceil(number * _BINARY[suffix] * scale)
-    power = int(exponent) if exponent else _DECIMAL[suffix]
-    power = max(-_LARGEST_EXPONENT, min(power, _LARGEST_EXPONENT))
-    return -(-number * scale * int(10 ** max(power, 0)) // int(10 ** max(-power, 0)))
+    up, down = _power_of_ten(int(exponent)) if exponent else _SUFFIXES[suffix]
+    return -(-number * scale * up // down)
 
 
 def amount(resource: str, text: str | int | float) -> int:

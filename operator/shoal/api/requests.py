@@ -49,9 +49,10 @@ def _total(
     of: Callable[[Container], Amounts],
     pod_level: Callable[[Resources], dict[str, str | int | float]],
 ) -> Amounts:
+    """`of` must give a new dict each time."""
     spec = pod.spec
-    total: Amounts = {}
-    for container in spec.containers:
+    total = of(spec.containers[0]) if spec.containers else {}
+    for container in spec.containers[1:]:
         add(total, of(container))
     if spec.init_containers:
         sidecars: Amounts = {}

@@ -169,17 +169,18 @@ class Engine:
         return min(self.ledger.gangs.next_deadline(), max(on_load, self.chores_from))
 
     def _take_batch(self, head: PodState, profile: Profile) -> list[PodState]:
-        suspects = self.suspects
+        suspects, name = self.suspects, head.cls.scheduler_name
 
         def belongs(pod: PodState) -> bool:
-            alike = pod.priority == head.priority and self.profile_of(pod) is profile
-            return alike and not (suspects and (head.key in suspects or pod.key in suspects))
+            return (
+                pod.priority == head.priority
+                and (pod.cls.scheduler_name == name or self.profile_of(pod) is profile)
+                and not (suspects and (head.key in suspects or pod.key in suspects))
+            )
 
-        self.queue.pop()
+        self.queue.discard(head)
         self.batch = batch = [head]
-        while len(batch) < BATCH and (pod := self.queue.first()) and belongs(pod):
-            batch.append(pod)
-            self.queue.pop()
+        batch += self.queue.take(BATCH - 1, belongs)
         if profile.spec.plugins.network_overhead.weight:
             self.batch = batch = self.ledger.network.dependencies_first(
                 batch, lambda pod: self.queue.is_active(pod) and belongs(pod)
@@ -213,10 +214,10 @@ class Engine:
         return state if state and state.uid == pod.metadata.uid else None
 
     def _observe_pod(self, pod: Pod) -> None:
-        known = self.ledger.pods.get(pod.key)
-        if pod.finished or not known:
+        known, finished = self.ledger.pods.get(pod.key), pod.finished
+        if finished or not known:
             self.ledger.gangs.saw_finished(pod, self.ledger.changes)
-        over = pod.finished or (pod.metadata.deletion_timestamp and not pod.spec.node_name)
+        over = finished or (pod.metadata.deletion_timestamp and not pod.spec.node_name)
         if known and (over or known.uid != pod.metadata.uid):
             self._drop(known)
         if over:

@@ -35,10 +35,12 @@ class Holds:
 
     def footing(self, pod: PodState) -> Hashable:
         """Lone pods of one priority with the same footing pass the same holds."""
+        if not self._ledger.held:
+            return None
         quota, reservations = self._quota(pod), self._ledger.reservations
         size = pod.cls if quota and quota.min else None
         if not reservations:
-            return (quota, size) if self._ledger.held else None
+            return quota, size
         if quota and self._ledger.quotas.guarantees(quota, pod.demand):
             return pod  # Each one placed changes the answer for the next.
         turn = rank(pod)

@@ -72,12 +72,12 @@ class Ledger:
         self._following_pods = overriding("saw_pod", books)
 
     def put(self, pod: PodState, node: int, stage: Stage) -> None:
-        pod.node, pod.stage = node, stage
+        pod.move(node, stage)
         self._count(pod, 1)
 
     def lift(self, pod: PodState) -> None:
         self._count(pod, -1)
-        pod.node, pod.stage = NOWHERE, Stage.WAITING
+        pod.move(NOWHERE, Stage.WAITING)
 
     def assume(self, pod: PodState, node: int, stage: Stage = Stage.ASSUMED) -> None:
         self.put(pod, node, stage)
@@ -141,7 +141,8 @@ class Ledger:
         terminating = pod.metadata.deletion_timestamp is not None
         state = self.pods.get(pod.key)
         if state is None:
-            self.pods[pod.key] = state = PodState(pod)
+            state = PodState(pod)
+            self.pods[state.key] = state
             self._describe(state, cls, demand, scored, terminating)
             changed = True
         elif changed := (
@@ -205,7 +206,7 @@ class Ledger:
         pod.started = seen.status.start_time or ""
         self.roster.touch(pod)
         if pod.placed and self.nodes.names[pod.node] == node_name:
-            pod.stage = Stage.BOUND
+            pod.move(pod.node, Stage.BOUND)
         else:
             self.release(pod)
             self.assume(pod, self.nodes.slot(node_name), Stage.BOUND)

@@ -6,7 +6,7 @@ from shoal.engine.arrays import Bools
 from shoal.engine.decider import Decider, Held
 from shoal.engine.party import Party
 from shoal.engine.pods import PodState, Stage
-from shoal.engine.verdict import explain, over_quota
+from shoal.engine.verdict import Verdict, explain, over_quota
 
 
 def plan_lone(
@@ -18,18 +18,20 @@ def plan_lone(
         return 1
     done = 0
     while left := pods[done:]:
-        placed = decider.placer.fill(
-            left, decider.profile, within=within, pooled=pooled, doubtful=done > 0
-        )
-        decider.commit(left[:placed])
-        done += placed
-        if placed < len(left):
-            first = left[placed]
-            done += _turn_away(
-                Party([first], within=within), Held({}, {}), left[placed + 1 :], decider
+        # A miss is often followed by more, and its verdict is all that each of those needs.
+        verdict = _verdict_on(left[0], decider, within) if done else None
+        if verdict is None or verdict.fits:
+            placed = decider.placer.fill(
+                left, decider.profile, within=within, pooled=pooled, doubtful=done > 0
             )
-            if first.stage is Stage.RESERVED or decider.spent:
+            decider.commit(left[:placed])
+            done, left = done + placed, left[placed:]
+            if not left:
                 break
+            verdict = _verdict_on(left[0], decider, within)
+        done += _turn_away(Party(left[:1], within=within), verdict, Held({}, {}), left[1:], decider)
+        if left[0].stage is Stage.RESERVED or decider.spent:
+            break
     return done
 
 
@@ -40,15 +42,23 @@ def _plan_holder(party: Party, decider: Decider) -> None:
         ):
             decider.commit(party.members)
         else:
-            _turn_away(party, held, [], decider)
+            verdict = _verdict_on(party.members[0], decider, party.within)
+            _turn_away(party, verdict, held, [], decider)
 
 
-def _turn_away(party: Party, held: Held, behind: list[PodState], decider: Decider) -> int:
-    """Parks the pod, and those behind it that would fare the same, and says how many that is."""
-    pod, ledger, profile = party.members[0], decider.ledger, decider.profile
+def _verdict_on(pod: PodState, decider: Decider, within: Bools | None) -> Verdict:
+    ledger, profile = decider.ledger, decider.profile
     program = profile.compile(pod.cls, ledger)
-    verdict = None if program.refusal else over_quota(party.namespace, pod.demand, profile, ledger)
-    verdict = decider.make_room(party, verdict or explain(program, pod, party.within), held)
+    over = None if program.refusal else over_quota(pod.cls.namespace, pod.demand, profile, ledger)
+    return over or explain(program, pod, within)
+
+
+def _turn_away(
+    party: Party, verdict: Verdict, held: Held, behind: list[PodState], decider: Decider
+) -> int:
+    """Parks the pod, and those behind it that would fare the same, and says how many that is."""
+    pod = party.members[0]
+    verdict = decider.make_room(party, verdict, held)
     alike = [] if pod.holding or pod.reservation else list(takewhile(pod.is_like, behind))
     decider.park([pod, *alike], verdict)
     return 1 + len(alike)

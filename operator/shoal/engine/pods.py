@@ -169,6 +169,10 @@ class Stage(Enum):
     BOUND = auto()
 
 
+_PLACED = Stage.ASSUMED, Stage.BOUND
+_HOLDING = Stage.HELD, Stage.RESERVED
+
+
 @dataclass(eq=False, slots=True)
 class Reservation:
     """The starvation guard's record of one party. It outlasts the hold, for the pause after it."""
@@ -196,11 +200,13 @@ class PodState:
         "demand",
         "failures",
         "gang",
+        "holding",
         "key",
         "leaving",
         "limits",
         "name",
         "node",
+        "placed",
         "planned",
         "priority",
         "reservation",
@@ -225,8 +231,7 @@ class PodState:
         self.uid = pod.metadata.uid
         self.priority = pod.spec.priority
         self.created = pod.metadata.creation_timestamp or ""
-        self.stage = Stage.WAITING
-        self.node = NOWHERE
+        self.move(NOWHERE, Stage.WAITING)
         self.failures = 0
         self.started = ""
         self.bound_at = ""
@@ -242,6 +247,11 @@ class PodState:
         self.planned = False
         """This process has had it in a batch, and so knows better than its status."""
         self.forget_choices()
+
+    def move(self, node: int, stage: Stage) -> None:
+        """Only the ledger calls it. The flags are stored, since every book reads them."""
+        self.node, self.stage = node, stage
+        self.placed, self.holding = stage in _PLACED, stage in _HOLDING
 
     def forget_choices(self) -> None:
         """Clears what plugins chose for it on a node. Only while it is on none."""
@@ -262,17 +272,9 @@ class PodState:
         return self.source
 
     @property
-    def placed(self) -> bool:
-        return self.stage is Stage.BOUND or self.stage is Stage.ASSUMED
-
-    @property
     def loose(self) -> bool:
         """Whether a waiting pod is planned on its own."""
         return self.gang is None or not self.coscheduled
-
-    @property
-    def holding(self) -> bool:
-        return self.stage is Stage.HELD or self.stage is Stage.RESERVED
 
     @property
     def stands(self) -> bool:

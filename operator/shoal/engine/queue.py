@@ -7,7 +7,7 @@ new or changed pod --> active --(fits nowhere)--> unschedulable --(a change coul
 import heapq
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -42,33 +42,53 @@ class _Heap:
     """A priority queue that a pod can leave at any time."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[Any, int, PodState]] = []
-        self._tickets: dict[PodState, int] = {}
+        self._heap: list[tuple[Any, ...]] = []
+        """The rank, a serial number and the pod, in one flat tuple: that compares fastest."""
+        self._entries: dict[PodState, tuple[Any, ...]] = {}
         self._serial = count()
 
     def __len__(self) -> int:
-        return len(self._tickets)
+        return len(self._entries)
 
     def __contains__(self, pod: PodState) -> bool:
-        return pod in self._tickets
+        return pod in self._entries
 
-    def push(self, pod: PodState, rank: Any) -> None:
-        self._tickets[pod] = ticket = next(self._serial)
-        heapq.heappush(self._heap, (rank, ticket, pod))
-        if len(self._heap) > 1024 + 2 * len(self._tickets):
-            self._heap = [e for e in self._heap if self._tickets.get(e[2]) == e[1]]
+    def push(self, pod: PodState, rank: Rank) -> None:
+        self._entries[pod] = entry = (*rank, next(self._serial), pod)
+        heapq.heappush(self._heap, entry)
+        if len(self._heap) > 1024 + 2 * len(self._entries):
+            self._heap = list(self._entries.values())
             heapq.heapify(self._heap)
 
     def discard(self, pod: PodState) -> None:
-        self._tickets.pop(pod, None)
+        self._entries.pop(pod, None)
 
-    def first(self) -> tuple[Any, PodState] | None:
-        while self._heap:
-            rank, ticket, pod = self._heap[0]
-            if self._tickets.get(pod) == ticket:
-                return rank, pod
-            heapq.heappop(self._heap)
+    def first(self) -> PodState | None:
+        heap = self._heap
+        while heap:
+            pod: PodState = heap[0][-1]
+            if self._entries.get(pod) is heap[0]:
+                return pod
+            heapq.heappop(heap)
         return None
+
+    def take(self, most: int, wanted: Callable[[PodState], bool]) -> list[PodState]:
+        taken: list[PodState] = []
+        while len(taken) < most and (pod := self.first()) and wanted(pod):
+            heapq.heappop(self._heap)
+            del self._entries[pod]
+            taken.append(pod)
+        return taken
+
+
+class _Timers(_Heap):
+    """Ranked by time."""
+
+    def time_of(self, pod: PodState) -> float | None:
+        return self._entries[pod][0] if pod in self._entries else None
+
+    def soonest(self) -> float:
+        return self._heap[0][0] if self.first() else math.inf
 
 
 def rank(pod: PodState) -> Rank:
@@ -81,9 +101,8 @@ def rank(pod: PodState) -> Rank:
 class Queue:
     def __init__(self) -> None:
         self._active = _Heap()
-        self._backoff = _Heap()
-        self._backoff_ends: dict[PodState, float] = {}
-        self._alarms = _Heap()
+        self._backoff = _Timers()
+        self._alarms = _Timers()
         self._parked: dict[PodState, _Need] = {}
         self._needs: dict[_Need, dict[PodState, None]] = {}
         self._sweep_at = math.inf
@@ -111,11 +130,10 @@ class Queue:
     def back_off(self, pod: PodState, until: float) -> None:
         self.incoming["backoff", "ScheduleAttemptFailure"] += 1
         self.discard(pod)
-        self._backoff.push(pod, until)
-        self._backoff_ends[pod] = until
+        self._backoff.push(pod, (until,))
 
     def backoff_end(self, pod: PodState) -> float | None:
-        return self._backoff_ends.get(pod)
+        return self._backoff.time_of(pod)
 
     def park(self, pod: PodState, verdict: Verdict) -> None:
         self.incoming["unschedulable", "ScheduleAttemptFailure"] += 1
@@ -128,38 +146,34 @@ class Queue:
             pod.node,
         )
         if verdict.retry_at < math.inf:
-            self._alarms.push(pod, verdict.retry_at)
+            self._alarms.push(pod, (verdict.retry_at,))
         self._parked[pod] = need
         self._needs.setdefault(need, {})[pod] = None
 
     def discard(self, pod: PodState) -> None:
         self._active.discard(pod)
-        if self._backoff_ends.pop(pod, None) is not None:
-            self._backoff.discard(pod)
+        self._backoff.discard(pod)
         if need := self._parked.pop(pod, None):
             unfile(self._needs, need, pod)
             self._alarms.discard(pod)
 
     def first(self) -> PodState | None:
-        first = self._active.first()
-        return first[1] if first else None
+        return self._active.first()
 
-    def pop(self) -> PodState | None:
-        if pod := self.first():
-            self._active.discard(pod)
-        return pod
+    def take(self, most: int, wanted: Callable[[PodState], bool]) -> list[PodState]:
+        """Takes active pods from the front, up to the first that is not wanted."""
+        return self._active.take(most, wanted)
 
     def next_due(self) -> float:
         """When `advance` next has work, if nothing changes before."""
-        firsts = self._backoff.first(), self._alarms.first()
-        return min(self._sweep_at, *(first[0] if first else math.inf for first in firsts))
+        return min(self._sweep_at, self._backoff.soonest(), self._alarms.soonest())
 
     def advance(self, now: float, ledger: Ledger) -> None:
         """Activates the pods whose time has come, and those that a change could help."""
         changes = ledger.take_changes()
         for timed, cause in ((self._backoff, "BackoffComplete"), (self._alarms, "Alarm")):
-            while (first := timed.first()) and first[0] <= now:
-                self.activate(first[1], cause)
+            while (first := timed.first()) and timed.soonest() <= now:
+                self.activate(first, cause)
         for gang in changes.gangs:
             for pod in gang.members:
                 if pod in self._parked or pod in self._active:  # Its rank may have changed too.

@@ -173,7 +173,7 @@ class Quotas(Book):
         )
 
     def count(self, pod: PodState, sign: int) -> None:
-        if pod.stage is Stage.RESERVED:
+        if pod.holding and pod.stage is Stage.RESERVED:
             return
         namespace = pod.cls.namespace
         own = self._by_namespace.get(namespace) or self._by_namespace.setdefault(
@@ -184,7 +184,7 @@ class Quotas(Book):
             usages += [self._by_quota[scope] for scope in self.scopes(namespace)]
         for usage in usages:
             add(usage.used, pod.demand, sign)
-            if pod.stage is Stage.HELD:
+            if pod.holding:
                 add(usage.used, self.earmarked.get(pod, {}), sign)
             if pod.leaving or pod.terminating:
                 add(usage.going, pod.demand, sign)

@@ -1,7 +1,6 @@
 """The placed pods as columns, so that a search for victims need not visit each in Python."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -17,7 +16,7 @@ class Roster:
     """The columns are brought up to date by `refresh`, so they cost little until they are used."""
 
     def __init__(self) -> None:
-        self.priorities = Counter[int]()
+        self.priorities: dict[int, int] = {}
         """How many placed pods have each priority. Always current."""
         self.stuck: set[PodState] = set()
         """Those whose eviction has failed before."""
@@ -44,8 +43,9 @@ class Roster:
     def count(self, pod: PodState, sign: int) -> None:
         if not pod.holding:
             self._stale[pod] = None
-            self.priorities[pod.priority] += sign
-            if not self.priorities[pod.priority]:
+            if total := self.priorities.get(pod.priority, 0) + sign:
+                self.priorities[pod.priority] = total
+            else:
                 del self.priorities[pod.priority]
 
     def touch(self, pod: PodState) -> None:

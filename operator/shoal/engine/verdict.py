@@ -35,6 +35,8 @@ class Verdict:
     """For each plugin, the number of nodes that it rejected for each reason."""
     helpful: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
     """The nodes where evictions might help."""
+    fits: bool = False
+    """Some node would take the pod after all."""
     any_room_helps: bool = False
     """Even on a node where the pod itself would not fit."""
     may_reclaim: bool = False
@@ -101,7 +103,9 @@ def explain(program: Program, pod: PodState, within: Bools | None = None) -> Ver
                 _record(rejections, plugin, term, rejected)
     message = unavailable(len(nodes), sum(rejections.values(), Tally[str]()))
     helpful = program.helped_by_eviction(pod, excess) & (True if within is None else within)
-    return Verdict(UNSCHEDULABLE, message, wakes_on, frozenset(censuses), rejections, helpful)
+    return Verdict(
+        UNSCHEDULABLE, message, wakes_on, frozenset(censuses), rejections, helpful, bool(left.any())
+    )
 
 
 def _counted_by(term: Term) -> frozenset[Hashable]:

@@ -35,6 +35,7 @@ T = TypeVar("T")
 # More events than this would hold up the event loop.
 _APPLIED_IN_PLACE = 200
 _BUSY_PAUSE_SECONDS = 0.02
+_MOST_BUSY_PAUSES = 12
 _SHARDS_REPORTED_EVERY = 0.5
 
 FAULTS = Counter("shoal_engine_faults", "Exceptions in the engine. Each rebuilds the ledger.")
@@ -144,8 +145,7 @@ class Cycle:
             self._take_over()
             self._report_if_due(report)
             if self.dispatch.in_flight >= BATCH:
-                # Planning further ahead would only make an urgent pod wait behind more binds.
-                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+                await self._let_binds_drain()
             elif self._leading and self._failsafe.has_work(now := time.time()):
                 await self._schedule_batch(now)
             else:
@@ -233,6 +233,16 @@ class Cycle:
     def _set_back(self, step: Callable[[], None]) -> None:
         self._setbacks.append(step)
         self._wake.set()
+
+    async def _let_binds_drain(self) -> None:
+        """Planning further ahead would only make an urgent pod wait behind more binds.
+
+        Events gather meanwhile: hundreds at once cost far less each than a few at a time.
+        """
+        for _ in range(_MOST_BUSY_PAUSES):
+            await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+            if self.dispatch.in_flight < BATCH or self._setbacks:
+                return
 
     async def _sleep(self) -> None:
         due = min(self._report_at, self._failsafe.next_due() if self._leading else math.inf)

@@ -49,7 +49,7 @@ class CardBook(Book):
             cards = ask.cards(gpu.read_record(pod.metadata.annotations))
         if state.stage is Stage.WAITING:
             state.ask = ask
-        elif not state.ask or _sorted(ask, cards) != _sorted(ask, state.cards):
+        elif not state.ask or not _same_cards(state.ask, cards, state.cards):
             if state.ask:
                 changes.note(Change.ROOM_FREED, state.node)
             self.count(state, -1)
@@ -137,5 +137,7 @@ class CardBook(Book):
             self._taken, self._held = np.pad(self._taken, more), np.pad(self._held, more)
 
 
-def _sorted(ask: Ask | None, cards: Sequence[int] | None) -> gpu.Record | None:
-    return ask.record(cards) if ask and cards else None
+def _same_cards(ask: Ask, some: Sequence[int] | None, others: Sequence[int] | None) -> bool:
+    if some and others:
+        return some == others or ask.record(some) == ask.record(others)
+    return not some and not others

@@ -25,7 +25,7 @@ class Gangs(Book):
     def count(self, pod: PodState, sign: int) -> None:
         if pod.gang and pod.stands:
             pod.gang.standing += sign
-        elif pod in self.margins and pod.holding:
+        elif pod.holding and pod in self.margins:
             self.margins[pod].charge(sign)
 
     def drop_margins(self, pods: Iterable[PodState], changes: Changes) -> None:
@@ -61,8 +61,9 @@ class Gangs(Book):
             self._saw_bound(gang, pod.key, changes)
 
     def saw_finished(self, pod: Pod, changes: Changes) -> None:
-        joined, meta = membership(pod.metadata), pod.metadata
-        if joined and pod.status.phase == "Succeeded" and not meta.deletion_timestamp:
+        meta = pod.metadata
+        succeeded = pod.status.phase == "Succeeded" and not meta.deletion_timestamp
+        if succeeded and (joined := membership(meta)):
             gang = self._gang(joined.group)
             if self._of_succeeded.get(pod.key) is not gang:
                 self.forget_finished(pod.key, changes)

@@ -115,7 +115,7 @@ class Loads(Book):
 
 def _limits(pod: Pod) -> tuple[int, int]:
     for container in pod.spec.containers + pod.spec.init_containers:
-        if container.resources.limits:
+        if "cpu" in container.resources.limits or "memory" in container.resources.limits:
             break
     else:
         if not pod.spec.resources:

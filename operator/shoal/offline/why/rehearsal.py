@@ -87,8 +87,8 @@ class Rehearsal(Simulation):
             self._make(edit)
         self._line = list(dict.fromkeys(self._line))
         queue, states = self.engine.queue, self.engine.ledger.pods
-        while queue.pop():
-            pass
+        while first := queue.first():
+            queue.discard(first)
         for pod in filter(None, map(states.get, self._line)):
             if not pod.placed and self.engine.profile_of(pod) and pod not in self.engine.gated:
                 queue.activate(pod, "PodAdd")
