@@ -11,7 +11,7 @@ import msgspec
 import psutil
 
 from e2e.bench import shapes
-from e2e.bench.report import Options, options_given, table
+from e2e.bench.report import Options, options_given, ratio, table
 from shoal.api.core import Node, Pod
 from shoal.api.profile import parse_profile
 from shoal.engine.engine import Engine
@@ -80,22 +80,23 @@ def report(options: Options, peer_cpu=None):
         rounds = [
             [pool.submit(run, *case).result() for case in cases] for _ in range(options.rounds)
         ]
-    runs = [Run(*map(median, zip(*each, strict=True))) for each in zip(*rounds, strict=True)]
+    by_case = list(zip(*rounds, strict=True))
+    runs = [Run(*map(median, zip(*each, strict=True))) for each in by_case]
     rows = [
         [f"{figure:,.0f}" for figure in (*case, *result)]
         for case, result in zip(cases, runs, strict=True)
     ]
     header = ["Nodes", "Pods", "Shards", "Threads", "CPU, µs a pod", "Planning, µs a pod", "MB"]
-    base, tenfold, one, two = runs
+    base, tenfold, one, two = by_case
     lines = [
         table(header, rows),
-        f"Ten times the size takes {tenfold.cpu / base.cpu:.2f} times the CPU for each pod, and "
-        f"{tenfold.megabytes / base.megabytes:.1f} times the memory.",
-        f"Two threads plan {one.planning / two.planning:.2f} times as fast as one.",
+        f"Ten times the size takes {ratio(tenfold, base, 'cpu'):.2f} times the CPU for each pod, "
+        f"and {ratio(tenfold, base, 'megabytes'):.1f} times the memory.",
+        f"Two threads plan {ratio(one, two, 'planning'):.2f} times as fast as one.",
     ]
     if peer_cpu:
         lines.append(
-            f"The first row is 1/{1000 * peer_cpu / base.cpu:.0f} of kube-scheduler's CPU."
+            f"The first row is 1/{1000 * peer_cpu / runs[0].cpu:.0f} of kube-scheduler's CPU."
         )
     return "\n".join([*lines, ""])
 

@@ -52,8 +52,8 @@ def idle(options: Options):
     hopeless = [shapes.hopeless(index) for index in range(options.pods)]
     with track() as course:
         course.fill([profile(), *shapes.basic(options.nodes, 0).nodes], hopeless)
-        processes = {"operator": start_operator(course)}
-        processes["scheduler"] = course.run_shoal("scheduler", course.plane.admin_token)
+        processes = {"operator": start_operator(course, elect=True)}
+        processes["scheduler"] = course.run_shoal("scheduler", course.plane.admin_token, elect=True)
 
         def all_are_told():
             return all(condition(each, "PodScheduled") for each in course.client.list("Pod"))

@@ -78,8 +78,8 @@ def cpu_seconds(processes):
     return sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in processes)
 
 
-def start_operator(track, throttled=False):
-    operator = track.run_shoal("operator", _token(track, OPERATOR, throttled))
+def start_operator(track, throttled=False, elect=False):
+    operator = track.run_shoal("operator", _token(track, OPERATOR, throttled), elect=elect)
     eventually(lambda: track.client.get("Deployment", SCHEDULER, NAMESPACE), timeout=60)
     return operator
 
@@ -103,6 +103,8 @@ async def run_lap(track, who, shape):
         seconds = _PEER_SECONDS if who == PEER else _PATIENCE_SECONDS
         if not await until(track, lambda: len(times) == len(shape.pods), seconds) and who != PEER:
             raise RuntimeError(f"{who} bound only {len(times)} of {len(shape.pods)} pods")
+        if time.time() > shape.expires:
+            raise RuntimeError("the load readings have expired: run fewer rounds")
         cpu, bound = cpu_seconds(processes) - cpu, len(times) - bound
         first, last = min(times.values()), max(times.values())
         return Lap((len(times) - 1) / (last - first), first - launched, 1000 * cpu / bound)

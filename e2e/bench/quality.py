@@ -63,7 +63,10 @@ def report(options: Options):
     }
     with track() as course:
         course.fill(shape.nodes, shape.pods)
-        placed[PEER] = [uvloop.run(by_peer(course, shape, s)) for s in course.laps(_STRATEGIES)]
+        start, placed[PEER] = course.mark(), []
+        for strategy in _STRATEGIES:
+            course.wind_back(start)
+            placed[PEER].append(uvloop.run(by_peer(course, shape, strategy)))
     header = [
         f"{len(shape.nodes):,} nodes, {len(shape.pods):,} pods",
         "Spreading: deviation, points",

@@ -1,6 +1,7 @@
-"""What the benchmarks share: their options, and tables in Markdown."""
+"""What the benchmarks share: their options, ratios, and tables in Markdown."""
 
 import argparse
+from statistics import median
 from typing import NamedTuple
 
 
@@ -23,6 +24,12 @@ def options_given(description, choices=()):
     if unknown := set(only) - set(choices):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     return Options(given.nodes, given.pods, given.rounds, only)
+
+
+def ratio(above, below, field):
+    """The median of ratios that were each measured within one round."""
+    pairs = zip(above, below, strict=True)
+    return median(getattr(one, field) / getattr(other, field) for one, other in pairs)
 
 
 def table(header, rows):

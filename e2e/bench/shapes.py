@@ -1,5 +1,7 @@
 """The clusters and workloads of the races."""
 
+import math
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from random import Random
@@ -9,6 +11,7 @@ from tests.objects import manifest, node, pod
 
 REPLICAS = 100
 ZONES = 10
+_READINGS_LAST_SECONDS = 8 * 60
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 
 
@@ -21,6 +24,8 @@ class Shape:
     profile: dict = field(default_factory=dict)
     throttled: bool = False
     """Shoal and the bare client use the shipped ServiceAccount, under Priority and Fairness."""
+    expires: float = math.inf
+    """When its load readings do. A later lap would be too easy."""
 
 
 def basic(nodes, pods):
@@ -100,7 +105,8 @@ def plugins(nodes, pods, core=QGPU_CORE, memory=QGPU_MEMORY):
     spec = {"targets": {"namespaces": ["default"]}, "nodeGroups": groups}
     policy = manifest("scheduling.shoal.dev/v1alpha1", "PlacementPolicy", "pools", spec=spec)
     load = {"weight": 5, "source": "NodeAnnotations", "thresholds": {"cpu": 80, "memory": 80}}
-    return Shape(hosts, _pods(pods, share), [policy], {"plugins": {"LoadAware": load}})
+    settings, expires = {"plugins": {"LoadAware": load}}, time.time() + _READINGS_LAST_SECONDS
+    return Shape(hosts, _pods(pods, share), [policy], settings, expires=expires)
 
 
 def unplugged(nodes, pods):

@@ -46,7 +46,9 @@ def report(options: Options):
     shape, laps = shapes.basic(options.nodes, RATE * SECONDS), {SHOAL: [], PEER: []}
     with track() as course:
         course.fill([profile(), *shape.nodes])
-        for who in course.laps([*laps] * options.rounds):
+        start = course.mark()
+        for who in [*laps] * options.rounds:
+            course.wind_back(start)
             laps[who].append(uvloop.run(percentiles(course, who, shape.pods)))
     rows = [
         [who, *(f"{median(column):.1f}" for column in zip(*figures, strict=True))]

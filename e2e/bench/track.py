@@ -6,6 +6,7 @@ import os
 import shutil
 import ssl
 from contextlib import contextmanager
+from itertools import count
 
 import aiohttp
 import msgspec
@@ -37,6 +38,7 @@ class Track:
     def __init__(self, processes):
         self._processes = processes
         self._runners = []
+        self._marks = count()
         self.plane = plane = ControlPlane(binaries.install(VERSION), processes)
         self.client = plane.client
         plane.start(ETCD)
@@ -55,13 +57,18 @@ class Track:
             ]
             asyncio.run(self.post_all(posts, self.plane.admin_token))
 
-    def laps(self, entries):
-        """Gives each entry with the cluster as it is now, and the API server just started."""
-        meanwhile = shutil.copytree
-        for entry in entries:
-            self._restart(meanwhile)
-            yield entry
-            meanwhile = _restore
+    def mark(self):
+        """Gives the cluster as it is now, to wind back to."""
+        copy = self.plane.folder / f"etcd-mark-{next(self._marks)}"
+        with self._stopped() as data:
+            shutil.copytree(data, copy)
+        return copy
+
+    def wind_back(self, mark):
+        """It also ends the contenders, and leaves the API server just started."""
+        with self._stopped() as data:
+            shutil.rmtree(data)
+            shutil.copytree(mark, data)
 
     def token(self, account):
         return self.plane.service_account_token(account, NAMESPACE)
@@ -85,9 +92,10 @@ class Track:
         async with self.session(token) as session:
             await asyncio.gather(*(work(session) for _ in range(_AT_ONCE)))
 
-    def run_shoal(self, role, token):
-        login = self.plane.write_kubeconfig(role, {"token": token})
-        flags = "--no-leader-elect", f"--listen=127.0.0.1:{free_ports(1)[0]}"
+    def run_shoal(self, role, token, *, elect=False):
+        """With `elect` it keeps a Lease."""
+        login, port = self.plane.write_kubeconfig(role, {"token": token}), free_ports(1)[0]
+        flags = [f"--listen=127.0.0.1:{port}", *([] if elect else ["--no-leader-elect"])]
         return self._run(role, [*ENTRYPOINT, role, *flags], {**os.environ, "KUBECONFIG": login})
 
     def run_kube_scheduler(self, gogc, **profile):
@@ -108,9 +116,10 @@ class Track:
         self.plane.check_alive()
         for name, process in self._runners:
             if process.poll() is not None:
-                raise RuntimeError(
-                    f"{name} stopped: {self._processes.log(name).read_text()[-800:]}"
-                )
+                raise RuntimeError(f"{name} stopped: {self.log(name)[-800:]}")
+
+    def log(self, name):
+        return self._processes.log(name).read_text()
 
     def stop_runners(self):
         for _, process in self._runners:
@@ -122,18 +131,14 @@ class Track:
         self._runners.append((name, self._processes.spawn(name, command, env)))
         return self._runners[-1][1]
 
-    def _restart(self, meanwhile):
+    @contextmanager
+    def _stopped(self):
         self.stop_runners()
         self.plane.kill(API_SERVER)
         self.plane.kill(ETCD)
-        meanwhile(self.plane.folder / "etcd", self.plane.folder / "etcd-mark")
+        yield self.plane.folder / "etcd"
         self.plane.start(ETCD)
         self.plane.start(API_SERVER)
-
-
-def _restore(data, copy):
-    shutil.rmtree(data)
-    shutil.copytree(copy, data)
 
 
 async def post(session, path, body):
