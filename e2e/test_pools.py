@@ -79,6 +79,11 @@ def test_a_policy_s_status_follows_pods_nodes_and_other_policies(cluster):
     found = status_becomes(cluster, "web", owned=(1, 2))
     assert condition(found, "Constrained")["reason"] == "PercentagesBelow100"
 
+    cluster.patch("Pod", "stray", {"metadata": {"labels": {"app": "web"}}})
+    status_becomes(cluster, "pools", owned=(1, 0), spot=(1, 0))
+    cluster.patch("Pod", "stray", {"metadata": {"labels": {"app": None}}})
+    status_becomes(cluster, "pools", owned=(1, 0), spot=(1, 1))
+
     never = {"matchExpressions": [{"key": "app", "operator": "DoesNotExist"}]}
     cluster.patch("PlacementPolicy", "web", {"spec": {"targets": {"podSelector": never}}})
     ready = condition(status_becomes(cluster, "web", owned=(1, 0)), "Ready")

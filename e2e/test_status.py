@@ -124,6 +124,20 @@ def test_pods_and_nodes_are_watched_only_while_something_needs_them(cluster):
     expect(cluster, team, used={"cpu": "2"})
 
 
+def test_a_quota_counts_the_pods_that_came_and_went_while_there_was_none(cluster):
+    team = quota("team", "default", max={"cpu": 8})
+    cluster.create([job := group("job", 1), *members("job", 3, nodeName="n")])
+    expect(cluster, job, scheduled=3)
+    cluster.create(team)
+    expect(cluster, team, used={"cpu": "3"})
+    cluster.delete("ElasticQuota", "team")
+    eventually(lambda: "nodes" not in watched(cluster))
+    cluster.delete("Pod", "job-0")
+    expect(cluster, job, scheduled=2)
+    cluster.create(team)
+    expect(cluster, team, used={"cpu": "2"})
+
+
 def test_a_tree_of_quotas_shows_what_is_used_borrowed_and_pending(cluster):
     root = quota("root", NAMESPACE, min={"cpu": 6}, max={"cpu": "6"})
     team = quota("team", "default", min={"cpu": 1.5}, max={"cpu": 6}, parent="root")

@@ -1,6 +1,6 @@
 """Keeps each PlacementPolicy's status true to the nodes and the pods that it governs."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from shoal.api.pools import Jurisdiction
 from shoal.api.resources import PLACEMENT_POLICIES
@@ -19,7 +19,7 @@ class PolicyController(StatusKeeper[StoredPolicy]):
         self._pods, self._nodes = pods, nodes
         self._jurisdiction: Jurisdiction | None = None
         """None from an edit, which touches every policy, until the next sync."""
-        self._pods_on = defaultdict[str, Counter[str]](Counter)
+        self._pods_on = defaultdict[str, dict[str, int]](dict)
         self._group_of: dict[str, dict[str, str]] = {}
         """Both are by policy, and then by node."""
         pods.listeners.append(self._pod_changed)
@@ -37,7 +37,8 @@ class PolicyController(StatusKeeper[StoredPolicy]):
         if self._jurisdiction is None:
             self._jurisdiction = Jurisdiction(self.objects.values())
             for pod in self._pods.facts.values():
-                self._count(pod, 1)
+                if key := self._policy_of(pod):
+                    self._count(pod, key, 1)
         if obj.key not in self._group_of:
             self._group_of[obj.key] = {}
             for node in self._nodes.facts.values():
@@ -48,21 +49,26 @@ class PolicyController(StatusKeeper[StoredPolicy]):
             await self.write(obj, status)
 
     def _pod_changed(self, old: PodFacts | None, new: PodFacts | None) -> None:
-        for pod, sign in ((old, -1), (new, 1)):
-            if pod and (key := self._count(pod, sign)):
-                self.touch(key)
+        before = self._policy_of(old)
+        relabelled = not (old and new and old.labels == new.labels)
+        after = self._policy_of(new) if relabelled else before
+        for pod, key, sign in ((old, before, -1), (new, after, 1)):
+            if pod and key:
+                self._count(pod, key, sign)
+        for key in {before, after}:
+            self.touch(key)
 
-    def _count(self, pod: PodFacts, sign: int) -> str | None:
-        """Gives the policy that it counts under."""
-        if not self._jurisdiction or pod.finished or pod.terminating:
-            return None
-        if not (policy := self._jurisdiction.of(pod.namespace, pod.labels)):
-            return None
-        pods_on = self._pods_on[policy.key]
-        pods_on[pod.node] += sign
-        if not pods_on[pod.node]:
-            del pods_on[pod.node]
-        return policy.key
+    def _policy_of(self, pod: PodFacts | None) -> str:
+        policy = pod and self._jurisdiction and self._jurisdiction.of(pod.namespace, pod.labels)
+        return policy.key if policy else ""
+
+    def _count(self, pod: PodFacts, policy: str, sign: int) -> None:
+        if not pod.finished and not pod.terminating:
+            pods_on = self._pods_on[policy]
+            if total := pods_on.get(pod.node, 0) + sign:
+                pods_on[pod.node] = total
+            else:
+                del pods_on[pod.node]
 
     def _node_changed(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
         if old and new and old.labels == new.labels:

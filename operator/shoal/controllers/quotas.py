@@ -18,8 +18,9 @@ class QuotaController(StatusKeeper[StoredQuota]):
         self, session: Session, home: str, pods: Feed[PodFacts], nodes: Feed[NodeFacts]
     ) -> None:
         super().__init__("quotas", session, ELASTIC_QUOTAS, StoredQuota, [pods, nodes])
-        self._home = home
-        self._usage: dict[str, Usage] = {}
+        self._home, self._pods = home, pods
+        self._usage: dict[str, Usage] | None = None
+        """None while there is no quota: pods are also watched for gangs and policies."""
         self._size: Amounts = {}
         self._tree: QuotaTree | None = None
         """None from an edit, which touches every quota, until the next sync."""
@@ -30,25 +31,26 @@ class QuotaController(StatusKeeper[StoredQuota]):
         if not old or not new or (old.metadata.uid, old.spec) != (new.metadata.uid, new.spec):
             self._tree = None
             self.touch_all()
+        if not self.objects:
+            self._usage = None
 
     async def sync(self, obj: StoredQuota) -> None:
+        if self._usage is None:
+            self._usage = {}
+            for pod in self._pods.facts.values():
+                _count(pod, 1, self._usage)
         self._tree = self._tree or QuotaTree(self.objects.values(), self._home)
         status = quota_status(obj, self._tree, self._usage, self._size, now=timestamp())
         if status != obj.status:
             await self.write(obj, status)
 
     def _pod_changed(self, old: PodFacts | None, new: PodFacts | None) -> None:
+        if self._usage is None:
+            return
         for pod, sign in ((old, -1), (new, 1)):
             if pod:
-                self._count(pod, sign)
-
-    def _count(self, pod: PodFacts, sign: int) -> None:
-        namespace = pod.namespace
-        usage = self._usage.get(namespace) or self._usage.setdefault(namespace, Usage())
-        usage.count(pod, sign)
-        if usage.empty:
-            del self._usage[namespace]
-        if self._tree and (leaf := self._tree.governing.get(namespace)):
+                _count(pod, sign, self._usage)
+        if (pod := new or old) and self._tree and (leaf := self._tree.governing.get(pod.namespace)):
             for quota in leaf.lineage():
                 self.touch(quota.key)
 
@@ -58,3 +60,10 @@ class QuotaController(StatusKeeper[StoredQuota]):
             add(self._size, before, -1)
             add(self._size, after)
             self.touch_all()
+
+
+def _count(pod: PodFacts, sign: int, by_namespace: dict[str, Usage]) -> None:
+    usage = by_namespace.get(pod.namespace) or by_namespace.setdefault(pod.namespace, Usage())
+    usage.count(pod, sign)
+    if usage.empty:
+        del by_namespace[pod.namespace]
