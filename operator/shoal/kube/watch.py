@@ -100,15 +100,16 @@ class Watch(Connection):
             self.transport.resume_reading()
 
     def _deliver(self, data: bytes) -> None:
-        *lines, rest = data.split(b"\n")
-        if lines and self._unfinished:
-            lines[0] = b"".join([*self._unfinished, lines[0]])
-            self._unfinished.clear()
-        if rest:
-            self._unfinished.append(rest)
-        for line in lines:
+        start = 0
+        while (end := data.find(b"\n", start)) >= 0:  # `split` takes several times as long.
+            line, start = data[start:end], end + 1
+            if self._unfinished:
+                line = b"".join([*self._unfinished, line])
+                self._unfinished.clear()
             if line:
                 self._on_line(line)
+        if start < len(data):
+            self._unfinished.append(data[start:])
 
     def on_message_complete(self) -> None:
         self._complete, self._keep_alive = True, self.parser.should_keep_alive()

@@ -59,7 +59,16 @@ def ask_of(pod: Pod) -> Ask | None:
 
 
 def _share(container: Container, ends_first: bool) -> _Share | None:
-    asked = amounts(container.resources.requests)
+    requests = container.resources.requests
+    asked = tuple([(name, requests[name]) for name in gpu.SHARE_RESOURCES if name in requests])
+    return _share_of(asked, container.name, ends_first) if asked else None
+
+
+@lru_cache(maxsize=4096)
+def _share_of(
+    written: tuple[tuple[str, str | int | float], ...], container: str, ends_first: bool
+) -> _Share | None:
+    asked = amounts(dict(written))
     core = max(asked.get(name, 0) for name in gpu.CORES)
     memory = max(asked.get(name, 0) * unit for name, unit in gpu.MEMORY_UNITS.items())
     if core <= 0 and memory <= 0:
@@ -67,7 +76,7 @@ def _share(container: Container, ends_first: bool) -> _Share | None:
     cards = max(1, -(-core // gpu.WHOLE_CARD))
     places = gpu.SHARES_A_CARD if core and core % gpu.WHOLE_CARD == 0 else 1
     each = Slice(-(-core // cards), min(-(-memory // cards), MOST_MEMORY + 1), places)
-    return _Share(each, cards, container.name, ends_first)
+    return _Share(each, cards, container, ends_first)
 
 
 @lru_cache(maxsize=4096)

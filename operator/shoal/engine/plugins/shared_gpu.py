@@ -1,12 +1,15 @@
 """Fits each GPU share on one card, and records which."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
 from shoal.api import gpu, placement
+from shoal.api.core import Labels
 from shoal.api.reasons import UNSUPPORTED
 from shoal.engine.cards import kernel
+from shoal.engine.cards.asks import Ask
 from shoal.engine.changes import Change
 from shoal.engine.ledger import Ledger
 from shoal.engine.plugin import Plugin
@@ -54,4 +57,9 @@ class SharedGPU(Plugin):
             pod.cards = kernel.picked(deck)[0] if kernel.take(deck, 0, 0) else None
         if pod.cards:
             elastic = gpu.ELASTIC_CORE in pod.demand or gpu.ELASTIC_MEMORY in pod.demand
-            pod.annotate(gpu.write_record(pod.ask.record(pod.cards), elastic=elastic))
+            pod.annotate(_annotations(pod.ask, pod.cards, elastic))
+
+
+@lru_cache(maxsize=1024)
+def _annotations(ask: Ask, cards: tuple[int, ...], elastic: bool) -> Labels:
+    return gpu.write_record(ask.record(cards), elastic=elastic)
