@@ -20,6 +20,10 @@ def quota(most):
     return manifest("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "team", "planned", spec=spec)
 
 
+def has_started(pod):
+    return "startTime" in pod["status"] or "nodeName" not in pod["spec"]
+
+
 @pytest.mark.warm
 def test_a_plan_comes_true(cluster, tmp_path):
     def pods():
@@ -45,6 +49,7 @@ def test_a_plan_comes_true(cluster, tmp_path):
     )
     start = {("batch", "a"): 2, ("web", "b"): 1, ("held", "c"): 1, ("held", None): 2}
     cluster.eventually(lambda: tally(pods().values()) == start)
+    cluster.eventually(lambda: all(map(has_started, pods().values())))  # The newest is the victim.
     before = pods()
 
     change = [

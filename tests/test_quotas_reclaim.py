@@ -94,6 +94,16 @@ def test_a_pod_evicts_lower_priorities_of_its_own_quota_to_stay_within_max():
     assert (world.evicted, bound(world, "urgent")) == (["a-1"], (1,))
 
 
+@pytest.mark.parametrize("order", ["xyz", "zyx", "xzy"])
+@pytest.mark.parametrize(("cpu", "most"), [(3, 64), (64, 3)], ids=["node", "quota"])
+def test_of_equal_victims_the_same_goes_whichever_was_seen_first(order, cpu, most):
+    equals = [pod(name, namespace="a", nodeName="n") for name in order]
+    for each in equals:
+        each["status"] = {"startTime": "2026-01-01T00:00:00Z"}
+    world = full(cpu, quota("a", most=most), *equals)
+    assert world.add(team("a", 1, "urgent", priority=9)).settle().evicted == ["z"]
+
+
 def test_a_system_critical_pod_preempts_across_quotas():
     world = full(1, quota("b", 1), team("b", 1)).add(team("kube-system", 1, priority=CRITICAL))
     assert world.settle().evicted == ["b-0"]

@@ -114,6 +114,11 @@ def start_of(pod: PodState) -> float:
     return seconds(pod.started) if pod.started else seconds(pod.created) + _NOT_STARTED
 
 
+def newest_first(pods: Iterable[PodState]) -> list[PodState]:
+    """Times are whole seconds. Names break the tie, so that `shoal plan` names the same victim."""
+    return sorted(pods, key=lambda pod: (start_of(pod), pod.key), reverse=True)
+
+
 def positions(column: Ints, keys: Sequence[int]) -> Ints:
     """Where each of the column's values stands among the keys, or -1."""
     if not keys:

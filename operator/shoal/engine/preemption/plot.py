@@ -19,6 +19,7 @@ from shoal.engine.preemption.search import Search
 from shoal.engine.preemption.victims import spare
 from shoal.engine.profile import Profile
 from shoal.engine.quotas import Shortfall
+from shoal.engine.roster import newest_first
 from shoal.engine.trial import Trial
 
 _MOST_DOMAINS_COMPARED = 8
@@ -205,8 +206,7 @@ class Plot:
         )
         place_in_line = np.arange(len(rows)) - np.searchsorted(owner[order], owner[order])
         rows = rows[order][place_in_line < _CANDIDATES_A_NAMESPACE]
-        rows = rows[np.argsort(-roster.started[rows], kind="stable")]
-        return roster.pods(np.flatnonzero(going)), roster.pods(rows)
+        return roster.pods(np.flatnonzero(going)), newest_first(roster.pods(rows))
 
     def _shortfalls(self) -> list[Shortfall]:
         if not self._quota:

@@ -11,7 +11,7 @@ from shoal.engine.preemption.rights import FREE, Cost, Rights
 from shoal.engine.preemption.victims import pick
 from shoal.engine.profile import Profile
 from shoal.engine.program import Program
-from shoal.engine.roster import start_of
+from shoal.engine.roster import newest_first
 from shoal.engine.terms import Rule
 from shoal.engine.trial import Trial
 
@@ -84,7 +84,7 @@ def room_on(node: int, pod: PodState, profile: Profile, rights: Rights) -> Room 
         trial.lift(going)
         if going and fits():
             return Room(FREE, node, [], going)
-        prey.sort(key=start_of, reverse=True)
+        prey = newest_first(prey)
         victims = pick(prey, fits, lacks, rights)
         if not victims and (partners := _partners(prey, profile.compile(pod.cls, ledger))):
             prey.remove(max(partners, key=rights.importance_of))
