@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from structlog.testing import capture_logs
 
 from shoal.api.core import Pod
 from shoal.api.requests import requests
@@ -117,6 +118,20 @@ async def test_a_fence_that_cannot_be_written_gives_up_and_asks_for_a_list(monke
     writer = Writer(SimpleNamespace(host=""))
     assert await fence.Fence(writer, "next").touch([msgspec.convert(pod("web"), Pod)]) is None
     assert not writer.unfinished(Priority.BIND)
+
+
+@pytest.mark.parametrize("still_waits", [True, False])
+async def test_a_fence_that_has_given_up_waits_no_more_and_warns_only_of_waiting_pods(
+    monkeypatch, still_waits
+):
+    monkeypatch.setattr(fence, "_PATIENCE_SECONDS", 0.01)
+    waiting = [msgspec.convert(pod("web"), Pod)]
+    failed = fence.Fence(Writer(SimpleNamespace(host="")), "next")
+    await failed.touch(waiting)
+    assert await failed.touch(waiting if still_waits else []) == 0
+    with capture_logs() as logs:
+        failed.report()
+    assert (logs[0]["event"] == "late binds may still land") == still_waits
 
 
 async def test_a_stuck_reconcile_fails_the_operators_probe_until_it_ends(monkeypatch):

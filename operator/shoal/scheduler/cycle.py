@@ -62,12 +62,13 @@ class Cycle:
         self.feeds = Feeds(session, listener=self)
         self._engine = engine
         self._failsafe = Failsafe(engine, _note_fault)
-        """All that changes the engine goes through it."""
+        """Objects, profiles and plans all go through it."""
         SET_ASIDE.set_function(lambda: len(self._failsafe.aside))
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="engine")
         self._inbox: list[Seen] = []
         self._assumed: list[Seen] = []
-        self._setbacks: list[Callable[[], None]] = []
+        self._deferred: list[Callable[[], None]] = []
+        """Steps that need the engine, to be taken once the inbox has been applied."""
         self._next_profiles: Mapping[str, Profile] | None = None
         self._leading = False
         self._taken_over = False
@@ -105,13 +106,13 @@ class Cycle:
         self._wake.set()
 
     def bind_failed(self, pod: Pod) -> None:
-        self._set_back(partial(self._failsafe.forget, pod, time.time()))
+        self._defer(partial(self._failsafe.forget, pod, time.time()))
 
     def withdrawn(self, pods: list[Pod], *, failed: bool) -> None:
-        self._set_back(partial(self._failsafe.withdraw, pods, time.time(), failed=failed))
+        self._defer(partial(self._failsafe.withdraw, pods, time.time(), failed=failed))
 
     def not_evicted(self, victim: Pod) -> None:
-        self._set_back(partial(self._failsafe.spare, victim))
+        self._defer(partial(self._failsafe.spare, victim))
 
     async def queued(self) -> list[Pod]:
         """The pods that wait, in the order of their turn."""
@@ -125,7 +126,7 @@ class Cycle:
             found.extend(state.pod for state in sorted(waiting, key=rank))
             looked.set()
 
-        self._set_back(look)
+        self._defer(look)
         await looked.wait()
         return found
 
@@ -133,7 +134,7 @@ class Cycle:
         """Returns once the engine has been told all that is in the inbox now."""
         for _ in range(2):  # The turn that is under way may have emptied the inbox already.
             turned = asyncio.Event()
-            self._set_back(turned.set)
+            self._defer(turned.set)
             await turned.wait()
 
     async def run(self, report: Report) -> None:
@@ -175,8 +176,8 @@ class Cycle:
             await self._aside(self._apply, seen)
         else:
             self._apply(seen)
-        while self._setbacks:
-            self._setbacks.pop()()
+        while self._deferred:
+            self._deferred.pop()()
 
     def _apply(self, seen: list[Seen]) -> None:
         for kind, key, obj in seen:
@@ -230,8 +231,8 @@ class Cycle:
             for name, profile in self._engine.profiles.items()
         }
 
-    def _set_back(self, step: Callable[[], None]) -> None:
-        self._setbacks.append(step)
+    def _defer(self, step: Callable[[], None]) -> None:
+        self._deferred.append(step)
         self._wake.set()
 
     async def _let_binds_drain(self) -> None:
@@ -241,7 +242,7 @@ class Cycle:
         """
         for _ in range(_MOST_BUSY_PAUSES):
             await asyncio.sleep(_BUSY_PAUSE_SECONDS)
-            if self.dispatch.in_flight < BATCH or self._setbacks:
+            if self.dispatch.in_flight < BATCH or self._deferred:
                 return
 
     async def _sleep(self) -> None:

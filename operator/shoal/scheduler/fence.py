@@ -5,6 +5,7 @@ bind has then either landed, and is counted, or will be refused.
 """
 
 import asyncio
+import time
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, zip_longest
@@ -23,6 +24,7 @@ from shoal.scheduler.notices import STRATEGIC_PATCH, status_path
 MOST_PODS = 2000
 _PATIENCE_SECONDS = 10.0
 _CONDITION = "shoal.dev/LeaderChanged"
+_TOO_LATE = "no answer in time"
 
 log = structlog.get_logger()
 
@@ -40,6 +42,7 @@ def at_risk(queue: Iterable[Pod]) -> list[Pod]:
 class Fence:
     def __init__(self, writer: Writer, leader: str) -> None:
         self._writer = writer
+        self._seconds_left = _PATIENCE_SECONDS
         # The leader's name makes it a change, whatever an earlier leader wrote.
         self._condition = {
             "type": _CONDITION,
@@ -56,23 +59,27 @@ class Fence:
         """Why not, by pod."""
 
     async def touch(self, pods: list[Pod]) -> int | None:
-        """Gives the version that the watch must reach to show what landed first. None: list.
+        """Gives the version that the watch must reach to show what landed first.
 
-        A pod that an earlier call got an answer for is left alone.
+        That is 0 if nothing was sent, and None if only a list can show it. A pod that an earlier
+        call got an answer for is left alone, and all calls share one time limit.
         """
+        self._unfenced = {p.key: self._unfenced[p.key] for p in pods if p.key in self._unfenced}
         pods = [pod for pod in pods if self._touched.get(pod.key) != pod.metadata.uid]
-        if not pods:
+        if not pods or self._seconds_left <= 0:
+            self._unfenced |= {pod.key: _TOO_LATE for pod in pods}
             return 0
-        self._unanswered, self._newest = {pod.key for pod in pods}, 0
+        self._unanswered, self._newest, began = {pod.key for pod in pods}, 0, time.monotonic()
         self._answered.clear()
         for pod in pods:
             self._send(pod, 0)
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(self._seconds_left):
                 await self._answered.wait()
+            self._seconds_left -= time.monotonic() - began
         except TimeoutError:
-            self._newest = None
-            self._unfenced |= dict.fromkeys(self._unanswered, "no answer in time")
+            self._newest, self._seconds_left = None, 0
+            self._unfenced |= dict.fromkeys(self._unanswered, _TOO_LATE)
         finally:
             self._unanswered.clear()
             self._writer.drop_unsent(Priority.BIND)

@@ -3,7 +3,8 @@
 A quorum list proves it, but takes seconds on a large cluster, and a watch cannot be asked how far
 behind it is. So a leader that stops cleanly waits until its own watch has shown all its binds, and
 leaves on the Lease the newest version that it saw of each kind. Watches are ordered, so one that
-has got that far has missed nothing. With no such note, the new leader lists.
+has got that far has missed nothing. With no note, the new leader fences the waiting pods: a watch
+that shows those writes has missed nothing either. It lists the other kinds.
 """
 
 import asyncio
@@ -15,6 +16,8 @@ import msgspec
 
 from shoal.kube.echoes import Echoes
 from shoal.kube.informer import Informer
+from shoal.scheduler.cycle import Cycle
+from shoal.scheduler.fence import Fence, at_risk
 
 _ECHO_SECONDS = 1.0
 _POLL_SECONDS = 0.01
@@ -36,3 +39,20 @@ async def catch_up(informers: Sequence[Informer[Any]], note: str) -> None:
     except msgspec.DecodeError:
         versions = {}
     await asyncio.gather(*(each.catch_up(versions.get(each.resource)) for each in informers))
+
+
+async def after_crash(
+    informers: Sequence[Informer[Any]], pods: Informer[Any], cycle: Cycle, fence: Fence
+) -> None:
+    async def touch_waiting_pods() -> int | None:
+        await cycle.digested()
+        return await fence.touch(at_risk(await cycle.queued()))
+
+    async def catch_up_on_pods() -> None:
+        version = await touch_waiting_pods()
+        await pods.catch_up(version or None)  # With no write to wait for, only a list will do.
+
+    others = [informer for informer in informers if informer is not pods]
+    await asyncio.gather(catch_up_on_pods(), catch_up(others, note=""))
+    await pods.catch_up(await touch_waiting_pods())  # Those that have only now shown.
+    fence.report()

@@ -29,7 +29,7 @@ from shoal.kube.login import Session, login
 from shoal.kube.writer import Writer
 from shoal.scheduler import handover, metrics
 from shoal.scheduler.cycle import Cycle
-from shoal.scheduler.fence import Fence, at_risk
+from shoal.scheduler.fence import Fence
 from shoal.scheduler.health import Health
 from shoal.scheduler.reload import Reloader
 from shoal.scheduler.salvage import salvage
@@ -173,25 +173,14 @@ class _Scheduler:
             self._start(self._keep(self._lease), "lease")
             # The last leader's binds may not have reached this process's watches yet.
             if self._lease.inherited and not self._lease.note:
-                await self._fence_off(Fence(self._writer, self._lease.identity))
+                if self._health.stale:  # Or the fence's own writes would wait.
+                    await self._pods.catch_up()
+                fence = Fence(self._writer, self._lease.identity)
+                await handover.after_crash(self._informers, self._pods, self._cycle, fence)
             else:
                 await handover.catch_up(self._informers, self._lease.note)
         await self._cycle.digested()
         self._set_leading(True)
-
-    async def _fence_off(self, fence: Fence) -> None:
-        async def touch_waiting_pods() -> int | None:
-            await self._cycle.digested()
-            return await fence.touch(at_risk(await self._cycle.queued()))
-
-        async def catch_up_on_pods() -> None:
-            # A watch that shows these writes has missed nothing, so pods need no list.
-            await self._pods.catch_up(await touch_waiting_pods() or None)
-
-        others = [informer for informer in self._informers if informer is not self._pods]
-        await asyncio.gather(catch_up_on_pods(), handover.catch_up(others, note=""))
-        await self._pods.catch_up(await touch_waiting_pods())  # Those that have only now shown.
-        fence.report()
 
     async def _keep(self, lease: Lease) -> None:
         await lease.keep()
