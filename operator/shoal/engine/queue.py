@@ -4,16 +4,15 @@ new or changed pod --> active --(fits nowhere)--> unschedulable --(a change coul
                        active --(bind failed)---> backoff --------(time passes)----------> active
 """
 
-import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal.engine.changes import LOCAL, Change, Changes
+from shoal.engine.heap import Heap, Rank, Timers
 from shoal.engine.index import unfile
 from shoal.engine.ledger import Ledger
 from shoal.engine.pods import NOWHERE, PodState
@@ -24,8 +23,6 @@ from shoal.engine.verdict import Verdict
 _SWEPT_A_SECOND = 50
 _SOONEST_SWEEP = 2.0
 _LATEST_SWEEP = 300.0
-
-Rank = tuple[Any, ...]
 
 
 class _Need(NamedTuple):
@@ -38,59 +35,6 @@ class _Need(NamedTuple):
     held_on: int
 
 
-class _Heap:
-    """A priority queue that a pod can leave at any time."""
-
-    def __init__(self) -> None:
-        self._heap: list[tuple[Any, ...]] = []
-        """The rank, a serial number and the pod, in one flat tuple: that compares fastest."""
-        self._entries: dict[PodState, tuple[Any, ...]] = {}
-        self._serial = count()
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __contains__(self, pod: PodState) -> bool:
-        return pod in self._entries
-
-    def push(self, pod: PodState, rank: Rank) -> None:
-        self._entries[pod] = entry = (*rank, next(self._serial), pod)
-        heapq.heappush(self._heap, entry)
-        if len(self._heap) > 1024 + 2 * len(self._entries):
-            self._heap = list(self._entries.values())
-            heapq.heapify(self._heap)
-
-    def discard(self, pod: PodState) -> None:
-        self._entries.pop(pod, None)
-
-    def first(self) -> PodState | None:
-        heap = self._heap
-        while heap:
-            pod: PodState = heap[0][-1]
-            if self._entries.get(pod) is heap[0]:
-                return pod
-            heapq.heappop(heap)
-        return None
-
-    def take(self, most: int, wanted: Callable[[PodState], bool]) -> list[PodState]:
-        taken: list[PodState] = []
-        while len(taken) < most and (pod := self.first()) and wanted(pod):
-            heapq.heappop(self._heap)
-            del self._entries[pod]
-            taken.append(pod)
-        return taken
-
-
-class _Timers(_Heap):
-    """Ranked by time."""
-
-    def time_of(self, pod: PodState) -> float | None:
-        return self._entries[pod][0] if pod in self._entries else None
-
-    def soonest(self) -> float:
-        return self._heap[0][0] if self.first() else math.inf
-
-
 def rank(pod: PodState) -> Rank:
     """Priority; then a half-bound gang; then age (the group's, for a gang); then name."""
     if (gang := pod.gang) and not pod.loose:
@@ -100,9 +44,9 @@ def rank(pod: PodState) -> Rank:
 
 class Queue:
     def __init__(self) -> None:
-        self._active = _Heap()
-        self._backoff = _Timers()
-        self._alarms = _Timers()
+        self._active = Heap()
+        self._backoff = Timers()
+        self._alarms = Timers()
         self._parked: dict[PodState, _Need] = {}
         self._needs: dict[_Need, dict[PodState, None]] = {}
         self._sweep_at = math.inf

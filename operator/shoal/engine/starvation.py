@@ -9,6 +9,7 @@ from shoal.api.quantity import Amounts
 from shoal.api.requests import add
 from shoal.engine.changes import NODE_CHANGES
 from shoal.engine.gangs.domains import places_for, usable_nodes
+from shoal.engine.heap import Rank
 from shoal.engine.ledger import Ledger
 from shoal.engine.party import Party, total_demand
 from shoal.engine.placer import Placer, Seats
@@ -17,7 +18,7 @@ from shoal.engine.preemption.holding import hold
 from shoal.engine.preemption.plot import Plot
 from shoal.engine.preemption.rights import Rights
 from shoal.engine.profile import Profile
-from shoal.engine.queue import Rank, rank
+from shoal.engine.queue import rank
 from shoal.engine.verdict import UNSCHEDULABLE, Verdict
 
 # Each hold idles room and is weighed against every pod, so only the head of the queue gets them.

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from shoal.engine.gangs.gang import Gang
+from shoal.engine.heap import Rank
 from shoal.engine.pods import PodState
-from shoal.engine.queue import Rank, rank
+from shoal.engine.queue import rank
 from shoal.offline.why.answer import Line
 from shoal.offline.why.rehearsal import Rehearsal
 
