@@ -10,6 +10,8 @@ from msgspec import Struct, field
 Labels = dict[str, str]
 Quantities = dict[str, str | int | float]
 
+FINISHED_PHASES = ("Succeeded", "Failed")
+
 
 class Wire(Struct, rename="camel", frozen=True, gc=False):
     """Base of every wire struct. They hold no cycles, so the collector need not track them."""
@@ -247,7 +249,7 @@ class Pod(Object, frozen=True):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in FINISHED_PHASES
 
 
 class NodeSpec(Wire, frozen=True):

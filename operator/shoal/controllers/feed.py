@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import field
 
-from shoal.api.core import Labels, Object, OwnerReference, Pod, Quantities, Wire
+from shoal.api.core import FINISHED_PHASES, Labels, Object, OwnerReference, Pod, Quantities, Wire
 from shoal.api.gangs import membership
 from shoal.api.quantity import Amounts, amounts
 from shoal.api.requests import requests
@@ -42,7 +42,7 @@ class PodFacts(NamedTuple):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED_PHASES
 
 
 def pod_facts(pod: Pod) -> PodFacts:

@@ -53,22 +53,23 @@ class PolicyController(StatusKeeper[StoredPolicy]):
         relabelled = not (old and new and old.labels == new.labels)
         after = self._policy_of(new) if relabelled else before
         for pod, key, sign in ((old, before, -1), (new, after, 1)):
-            if pod and key:
-                self._count(pod, key, sign)
-        for key in {before, after}:
-            self.touch(key)
+            if pod and key and self._count(pod, key, sign):
+                self.touch(key)
 
     def _policy_of(self, pod: PodFacts | None) -> str:
         policy = pod and self._jurisdiction and self._jurisdiction.of(pod.namespace, pod.labels)
         return policy.key if policy else ""
 
-    def _count(self, pod: PodFacts, policy: str, sign: int) -> None:
-        if not pod.finished and not pod.terminating:
-            pods_on = self._pods_on[policy]
-            if total := pods_on.get(pod.node, 0) + sign:
-                pods_on[pod.node] = total
-            else:
-                del pods_on[pod.node]
+    def _count(self, pod: PodFacts, policy: str, sign: int) -> bool:
+        """Says whether it is one that counts."""
+        if pod.finished or pod.terminating:
+            return False
+        pods_on = self._pods_on[policy]
+        if total := pods_on.get(pod.node, 0) + sign:
+            pods_on[pod.node] = total
+        else:
+            del pods_on[pod.node]
+        return True
 
     def _node_changed(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
         if old and new and old.labels == new.labels:

@@ -173,7 +173,7 @@ class Quotas(Book):
         )
 
     def count(self, pod: PodState, sign: int) -> None:
-        if pod.holding and pod.stage is Stage.RESERVED:
+        if pod.holding and pod.stage is Stage.RESERVED:  # The first test is the cheaper.
             return
         namespace = pod.cls.namespace
         own = self._by_namespace.get(namespace) or self._by_namespace.setdefault(

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from shoal.api.core import FINISHED_PHASES
 from shoal.api.errors import ShoalError
 from shoal.kube.informer import Informer, key_of
 from shoal.kube.login import Session, login
@@ -228,4 +229,4 @@ class Kubelets:
 
 
 def _has_finished(pod: Manifest) -> bool:
-    return pod["status"]["phase"] in ("Succeeded", "Failed")
+    return pod["status"]["phase"] in FINISHED_PHASES
