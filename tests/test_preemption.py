@@ -1,7 +1,9 @@
 """Who is evicted for whom, and what becomes of the room."""
 
+import numpy as np
 import pytest
 
+from shoal.engine.roster import positions
 from tests.objects import manifest, node, pod, pods, profile
 from tests.world import World
 
@@ -396,3 +398,10 @@ def test_a_victim_that_cannot_be_evicted_does_not_block_another_choice():
     assert eviction.victim.key == "default/stuck"
     world.engine.spare(eviction.victim)
     assert (world.settle().evicted, world.node_of("urgent")) == (["other"], "b")
+
+
+@pytest.mark.parametrize("keys", [[], [5], [2**20 + 5, -7, 5], [2**62, -(2**62), 6]])
+def test_a_column_s_values_are_found_among_keys_that_share_their_low_bits(keys):
+    column = [5, 6, 2**20 + 5, -7, 2**62, 0, 5]
+    expected = [keys.index(value) if value in keys else -1 for value in column]
+    assert positions(np.array(column), keys).tolist() == expected

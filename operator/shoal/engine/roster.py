@@ -10,6 +10,7 @@ from shoal.engine.pods import NOWHERE, PodClass, PodState, seconds
 
 _NOT_STARTED = 2**32
 _MOST_COLUMNS = 64
+_SIEVE = 2**16
 
 
 class Roster:
@@ -121,9 +122,16 @@ def newest_first(pods: Iterable[PodState]) -> list[PodState]:
 
 def positions(column: Ints, keys: Sequence[int]) -> Ints:
     """Where each of the column's values stands among the keys, or -1."""
-    if not keys:
-        return np.full(len(column), -1)
-    known = np.array(keys, np.int64)
-    order = np.argsort(known)
-    nearest = order[np.searchsorted(known, column, sorter=order).clip(max=len(keys) - 1)]
-    return np.where(known[nearest] == column, nearest, -1)
+    known, found = np.array(keys, np.int64), np.full(len(column), -1)
+    # A binary search for every row takes several times as long as this sieve.
+    sieve = np.zeros(_SIEVE, np.bool_)
+    sieve[_hole(known)] = True
+    rows = np.flatnonzero(sieve[_hole(column)])
+    values, order = column[rows], np.argsort(known)
+    nearest = order[np.searchsorted(known, values, sorter=order).clip(max=len(keys) - 1)]
+    found[rows] = np.where(known[nearest] == values, nearest, -1)
+    return found
+
+
+def _hole(values: Ints) -> Ints:
+    return (values >> 4) & (_SIEVE - 1)  # The lowest bits of an `id` are all zero.
