@@ -32,32 +32,44 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def run(nodes, pods, shards, threads):
+class _Timed:
     """Every pod is of another size. They come in waves, and each is then seen bound."""
-    tune_interpreter()
-    warm_up()
-    empty, engine, dice = psutil.Process().memory_info().rss, Engine(threads), Random(1)
-    spec = parse_profile("shoal", {"pooling": {"shardingCount": shards}})
-    engine.set_profiles({"shoal": Profile("shoal", spec)})
-    for each in shapes.basic(nodes, 0).nodes:
-        engine.observe(msgspec.convert(each, Node))
-    cpu = planning = 0
-    for first in range(0, pods, _AT_ONCE):
-        wave = [_some_pod(index, dice) for index in range(first, min(first + _AT_ONCE, pods))]
+
+    def __init__(self, nodes, shards, threads):
+        self.cpu = self.planning = 0
+        self._engine, self._dice = Engine(threads), Random(1)
+        spec = parse_profile("shoal", {"pooling": {"shardingCount": shards}})
+        self._engine.set_profiles({"shoal": Profile("shoal", spec)})
+        for each in shapes.basic(nodes, 0).nodes:
+            self._engine.observe(msgspec.convert(each, Node))
+
+    def place(self, numbers):
+        engine, wave = self._engine, [_some_pod(index, self._dice) for index in numbers]
         began, placements = time.process_time(), []
         for each in wave:
             engine.observe(each)
-        planning -= time.perf_counter()
+        self.planning -= time.perf_counter()
         while engine.has_work(0):
             placements += engine.plan(0).placements
-        planning += time.perf_counter()
-        cpu += time.process_time() - began
+        self.planning += time.perf_counter()
+        self.cpu += time.process_time() - began
         assert len(placements) == len(wave)
         for each in placements:
             spec = msgspec.structs.replace(each.pod.spec, node_name=each.node)
             engine.observe(Pod(each.pod.metadata, spec))
-    grown = psutil.Process().memory_info().rss - empty
-    return Run(1e6 * cpu / pods, 1e6 * planning / pods, grown / 1e6)
+
+
+def run(nodes, pods, shards, threads):
+    """One engine for each count of threads. They take turns, since the machine's speed drifts."""
+    tune_interpreter()
+    warm_up()
+    empty = psutil.Process().memory_info().rss
+    engines = [_Timed(nodes, shards, count) for count in threads]
+    for first in range(0, pods, _AT_ONCE):
+        for engine in engines:
+            engine.place(range(first, min(first + _AT_ONCE, pods)))
+    each_grew = (psutil.Process().memory_info().rss - empty) / len(engines)
+    return [Run(1e6 * e.cpu / pods, 1e6 * e.planning / pods, each_grew / 1e6) for e in engines]
 
 
 def _some_pod(index, dice):
@@ -69,16 +81,17 @@ def _some_pod(index, dice):
 def report(options: Options, peer_cpu=None):
     """`peer_cpu` is kube-scheduler's on such pods, in milliseconds."""
     small, large = options.nodes, 10 * options.nodes
-    cases = [
-        (small, PODS_A_NODE * small, 10, 1),
-        (large, PODS_A_NODE * large, 100, 1),
-        (large, large, 10, 1),
-        (large, large, 10, 2),
+    heats = [
+        (small, PODS_A_NODE * small, 10, [1]),
+        (large, PODS_A_NODE * large, 100, [1]),
+        (large, large, 10, [1, 2]),
     ]
+    cases = [(*sizes, count) for *sizes, threads in heats for count in threads]
     # A new process for each, so that its memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         rounds = [
-            [pool.submit(run, *case).result() for case in cases] for _ in range(options.rounds)
+            [result for heat in heats for result in pool.submit(run, *heat).result()]
+            for _ in range(options.rounds)
         ]
     by_case = list(zip(*rounds, strict=True))
     runs = [Run(*map(median, zip(*each, strict=True))) for each in by_case]
