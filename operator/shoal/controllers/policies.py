@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from shoal.api.counts import adjust
 from shoal.api.pools import Jurisdiction
 from shoal.api.resources import PLACEMENT_POLICIES
 from shoal.controllers.feed import Feed, NodeFacts, PodFacts
@@ -64,11 +65,7 @@ class PolicyController(StatusKeeper[StoredPolicy]):
         """Says whether it is one that counts."""
         if pod.finished or pod.terminating:
             return False
-        pods_on = self._pods_on[policy]
-        if total := pods_on.get(pod.node, 0) + sign:
-            pods_on[pod.node] = total
-        else:
-            del pods_on[pod.node]
+        adjust(self._pods_on[policy], pod.node, sign)
         return True
 
     def _node_changed(self, old: NodeFacts | None, new: NodeFacts | None) -> None:

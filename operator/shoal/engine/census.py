@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 
 from shoal.api.core import Labels, Object
+from shoal.api.counts import adjust
 from shoal.api.selectors import anchors
 from shoal.api.workloads import Namespace
 from shoal.engine.book import Book
@@ -30,10 +31,7 @@ class Census:
         if pod.terminating and not self.counts_terminating:
             return
         counts = self.held if pod.holding else self.placed
-        if total := counts.get(pod.node, 0) + sign:
-            counts[pod.node] = total
-        else:
-            del counts[pod.node]
+        adjust(counts, pod.node, sign)
 
     def enrol(self, cls: PodClass) -> None:
         self.classes[cls] = None

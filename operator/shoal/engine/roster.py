@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from shoal.api.counts import adjust
 from shoal.engine.arrays import Bools, Floats, Ints
 from shoal.engine.pods import NOWHERE, PodClass, PodState, seconds
 
@@ -44,10 +45,7 @@ class Roster:
     def count(self, pod: PodState, sign: int) -> None:
         if not pod.holding:
             self._stale[pod] = None
-            if total := self.priorities.get(pod.priority, 0) + sign:
-                self.priorities[pod.priority] = total
-            else:
-                del self.priorities[pod.priority]
+            adjust(self.priorities, pod.priority, sign)
 
     def touch(self, pod: PodState) -> None:
         self._stale[pod] = None
