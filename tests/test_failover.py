@@ -19,6 +19,7 @@ from shoal.kube.writer import Priority, Writer
 from shoal.scheduler import fence, handover, health
 from shoal.scheduler.cycle import Cycle
 from shoal.scheduler.health import Health
+from shoal.scheduler.process import _log_problem
 from shoal.scheduler.salvage import salvage
 from tests.objects import node, pod
 from tests.world import World
@@ -132,6 +133,14 @@ async def test_a_fence_that_has_given_up_waits_no_more_and_warns_only_of_waiting
     with capture_logs() as logs:
         failed.report()
     assert (logs[0]["event"] == "late binds may still land") == still_waits
+
+
+@pytest.mark.parametrize(("error", "loud"), [("the handler is closed", False), ("odd", True)])
+async def test_a_connection_that_is_cut_short_is_no_error_even_before_the_stop(error, loud):
+    told, running = [], asyncio.get_running_loop().create_future()
+    loop = SimpleNamespace(default_exception_handler=told.append)
+    _log_problem(running, loop, {"message": "Fatal error", "exception": RuntimeError(error)})
+    assert bool(told) == loud
 
 
 async def test_a_stuck_reconcile_fails_the_operators_probe_until_it_ends(monkeypatch):

@@ -73,6 +73,16 @@ def _load(compiled: CompiledProfile) -> Profile:
     return Profile(compiled.name, spec, metrics.timed_compile)
 
 
+def _log_problem(
+    ended: asyncio.Future[None], loop: asyncio.AbstractEventLoop, problem: dict[str, Any]
+) -> None:
+    """uvloop calls a TLS handshake that is cut short a fatal error, which buries the cause."""
+    if ended.done() or "the handler is closed" in str(problem.get("exception")):
+        log.debug("while closing", cause=problem["message"])
+    else:
+        loop.default_exception_handler(problem)
+
+
 class _Scheduler:
     def __init__(self, session: Session, settings: Settings) -> None:
         self._settings = settings
@@ -132,6 +142,7 @@ class _Scheduler:
         return self._lease.seconds_left() if self._lease else math.inf
 
     async def run(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(partial(_log_problem, self._ended))
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, self._end)
         probes = serve_probes(
@@ -152,10 +163,6 @@ class _Scheduler:
                 leading.cancel()
                 await self._step_down()
         finally:
-            # uvloop calls a TLS handshake that is cut short a fatal error, which buries the cause.
-            asyncio.get_running_loop().set_exception_handler(
-                lambda _, problem: log.debug("while stopping", cause=problem["message"])
-            )
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
