@@ -20,7 +20,7 @@ from shoal.kube.clock import micro_timestamp
 from shoal.kube.informer import Informer
 from shoal.kube.lease import Lease
 from shoal.kube.login import login
-from shoal.kube.writer import Priority, Writer
+from shoal.kube.writer import CONCURRENCY, Priority, Writer
 from shoal.scheduler import binder as binder_module
 from shoal.scheduler.binder import Binder
 from shoal.scheduler.reload import Reloader
@@ -228,6 +228,17 @@ async def test_a_later_bind_goes_between_those_of_a_paced_group(control_plane, i
     run.binder.drop_unsent()
     assert list(run.outcomes.values())[21:] == [409] * 5
     assert run.binder.in_flight == 0
+
+
+async def test_the_pool_grows_until_a_bind_gets_past_those_that_hang(control_plane, io):
+    *stuck, plain = control_plane.create([*pods("stuck", CONCURRENCY - 1), pod("plain")])
+    io.proxy.inject("stuck.*/binding", io.proxy.hold)
+    run = binding(io, io.session)
+    for each in (*stuck, plain):
+        run.bind(each)
+    await until(lambda: run.outcomes and len(io.proxy.held) >= len(stuck))
+    assert run.outcomes == {"plain": "bound"}
+    assert len(io.proxy.held) == len(stuck)  # None has been given up on, and sent again.
 
 
 async def test_no_paced_group_holds_planning_back(control_plane, io, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from shoal.api.errors import ShoalError
 from shoal.kube.errors import ApiError, explain, message_of
 from shoal.kube.login import check_version, login, retry_after
-from shoal.kube.pacing import TokenBucket, Window, backoff
+from shoal.kube.pacing import PoolLimit, TokenBucket, Window, backoff
 from shoal.kube.watch import Watch
 from shoal.telemetry.probes import parse_address, serve_probes
 
@@ -64,6 +64,27 @@ def test_the_window_halves_once_for_each_overload_and_recovers():
     for _ in range(100):
         window.succeeded()
     assert window.size == 8
+
+
+def pool_sizes(answers_a_review, *, reviews, limit=None, connections=0, now=0.0):
+    limit, sizes = limit or PoolLimit(48), []
+    for review in range(reviews):
+        connections += limit.room(connections, now + review * 0.25)
+        limit.answers += answers_a_review
+        sizes.append(connections)
+    return sizes
+
+
+def test_the_pool_creeps_for_a_quick_server_and_doubles_for_a_slow_one():
+    assert pool_sizes(500, reviews=4) == [48, 49, 50, 51]
+    assert pool_sizes(10, reviews=4) == [48, 96, 192, 384]
+
+
+def test_a_pause_between_backlogs_is_not_taken_for_a_slow_server():
+    limit = PoolLimit(48)
+    assert pool_sizes(0, reviews=2, limit=limit) == [48, 96]
+    assert pool_sizes(500, reviews=2, limit=limit, connections=96, now=10) == [96, 97]
+    assert pool_sizes(500, reviews=1, limit=limit, connections=1, now=100) == [48]
 
 
 def test_the_bucket_allows_a_burst_and_then_the_rate():

@@ -1,8 +1,9 @@
-"""How fast to write: a window that follows the server's 429s, and an optional fixed cap."""
+"""How fast to write: a window that follows 429s, a limit on connections, and an optional cap."""
 
 import math
 
 _ONE_OVERLOAD_SECONDS = 0.25
+POOL_REVIEW_SECONDS = 0.25
 
 
 class Window:
@@ -25,6 +26,30 @@ class Window:
             self._successes += 1
             if self._successes >= self.size:
                 self.size, self._successes = self.size + 1, 0
+
+
+class PoolLimit:
+    """How many connections may be open. A TLS handshake can cost as much CPU as 25 binds.
+
+    Past `least`, the limit rises only while writes wait for a connection. It doubles if the server
+    is slow to answer, and otherwise creeps, so that a short backlog pays for few handshakes.
+    """
+
+    def __init__(self, least: int) -> None:
+        self.answers = 0
+        """Since the last review. The caller counts them."""
+        self._least = self._size = least
+        self._review_at = -math.inf
+
+    def room(self, connections: int, now: float) -> int:
+        """How many more may be opened. Ask at least once a review while writes wait."""
+        if now >= self._review_at:
+            if now >= self._review_at + POOL_REVIEW_SECONDS:  # Nothing has waited for a while.
+                self._size = max(connections, self._least)
+            elif connections >= self._size:
+                self._size = connections + (connections if self.answers < connections else 1)
+            self._review_at, self.answers = now + POOL_REVIEW_SECONDS, 0
+        return self._size - connections
 
 
 class TokenBucket:

@@ -18,10 +18,12 @@ from shoal.kube.connection import Connection, Endpoint
 from shoal.kube.errors import ApiError
 from shoal.kube.expectations import Expectations
 from shoal.kube.login import JSON, Session, retry_after
-from shoal.kube.pacing import TokenBucket, Window
+from shoal.kube.pacing import POOL_REVIEW_SECONDS, PoolLimit, TokenBucket, Window
 
-# etcd commits concurrent writes together: 256 costs it a third less for each bind than 32 does.
+# etcd commits concurrent writes together: 256 costs it a quarter less for each bind than 32 does.
 CONCURRENCY = 256
+# So many keep a nearby API server busy. More are opened only for a long backlog or a slow server.
+FIRST_CONNECTIONS = 48
 # The server gives up on a write after this long at most, and the client a little later.
 REQUEST_SECONDS = 8
 _GRACE_SECONDS = 2.0
@@ -96,6 +98,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._concurrency = concurrency
         self._window = Window(concurrency)
+        self._pool_limit = PoolLimit(FIRST_CONNECTIONS)
         self._bucket = TokenBucket(qps, burst) if qps else None
         self._seconds_left: Callable[[], float] = lambda: math.inf
         self._queues: list[deque[_Request]] = [deque() for _ in Priority]
@@ -150,9 +153,10 @@ class Writer:
             self._pump()
 
     async def open_pool(self) -> None:
-        """Makes every connection now, so that a backlog's binds need not share CPU with TLS."""
-        for _ in range(self._concurrency // _HANDSHAKES_AT_ONCE):
-            missing = self._concurrency - len(self._idle) - len(self._busy)
+        """Makes the first connections now, so that a backlog's binds need not wait for TLS."""
+        wanted = min(FIRST_CONNECTIONS, self._concurrency)
+        for _ in range(wanted // _HANDSHAKES_AT_ONCE):
+            missing = wanted - len(self._idle) - len(self._busy)
             self._grow(missing, time.monotonic())
             if not self._connecting:
                 return
@@ -269,6 +273,7 @@ class Writer:
     def _answered(self, line: _Line, status: int, reply: bytes) -> None:
         request, line.request = line.request, None
         self._busy.discard(line)
+        self._pool_limit.answers += 1
         # A connection keeps the client certificate that it was made with, even an expired one.
         outdated = status == 401 and self._session.configuration.cert_file
         if request is None or outdated or not line.reusable:
@@ -333,7 +338,10 @@ class Writer:
         """Handshakes are costly on both sides, so only a few run at a time."""
         if now < self._connect_after:
             return self._wake_in(self._connect_after - now, now)
-        room = self._window.size - len(self._busy)
+        room = self._pool_limit.room(len(self._idle) + len(self._busy), now)
+        if room <= 0:
+            return self._wake_in(POOL_REVIEW_SECONDS, now)
+        room = min(room, self._window.size - len(self._busy))
         while len(self._connecting) < min(
             waiting, room, 1 if self._unreachable else _HANDSHAKES_AT_ONCE
         ):
