@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Annotated, ClassVar, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, Field, GetPydanticSchema, field_validator, model_validator
 
 from shoal.api.model import CelRule, Model
 from shoal.api.prometheus import CREDENTIALS, SECRET, without_credentials
@@ -71,15 +71,20 @@ def _for_each_resource(level: object) -> object:
     return dict.fromkeys(RESOURCES, level)
 
 
-# A CRD has no unions. A field with no type takes a number or an object, and still checks each.
-_NUMBER_OR_OBJECT = {
-    "x-kubernetes-preserve-unknown-fields": True,
-    "minimum": 1,
-    "maximum": 100,
-    "properties": Thresholds.model_json_schema()["properties"],
-}
+def _number_or_object(_core_schema: object, _handler: object) -> dict[str, object]:
+    """A CRD has no unions. A field with no type takes a number or an object, and checks each."""
+    return {
+        "x-kubernetes-preserve-unknown-fields": True,
+        "minimum": 1,
+        "maximum": 100,
+        "properties": Thresholds.model_json_schema()["properties"],
+    }
+
+
 LoadLevel = Annotated[
-    Thresholds, BeforeValidator(_for_each_resource), WithJsonSchema(_NUMBER_OR_OBJECT)
+    Thresholds,
+    BeforeValidator(_for_each_resource),
+    GetPydanticSchema(get_pydantic_json_schema=_number_or_object),
 ]
 
 

@@ -1,6 +1,11 @@
 """What the models of all custom resources share. Their docstrings become `kubectl explain` text."""
 
+import ast
+import inspect
+import sys
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -34,7 +39,7 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
+        defer_build=True,  # A process validates few of the models, and each build delays its start.
     )
 
     rules: ClassVar[tuple[CelRule, ...]] = ()
@@ -42,13 +47,35 @@ class Model(BaseModel):
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> dict[str, Any]:
         schema: dict[str, Any] = handler(core_schema)
+        own = handler.resolve_ref_schema(schema)
+        described = _field_docstrings(cls)
+        for name, field in cls.model_fields.items():
+            if name in described and field.alias in own["properties"]:
+                own["properties"][field.alias].setdefault("description", described[name])
         if cls.rules:
-            handler.resolve_ref_schema(schema)["x-kubernetes-validations"] = [
+            own["x-kubernetes-validations"] = [
                 {"rule": rule.expression, "message": rule.message}
                 | ({"optionalOldSelf": True} if rule.sees_old else {})
                 for rule in cls.rules
             ]
         return schema
+
+
+def _field_docstrings(model: type[Model]) -> dict[str, str]:
+    """Pydantic's `use_attribute_docstrings` would parse the source at every start."""
+    found = {}
+    for base in reversed(model.__mro__[: model.__mro__.index(Model)]):
+        for statements in pairwise(_class_bodies(base.__module__).get(base.__name__, ())):
+            match statements:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = text
+    return found
+
+
+@cache
+def _class_bodies(module: str) -> dict[str, list[ast.stmt]]:
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    return {node.name: node.body for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
 class StatusCondition(Model):
