@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 PROBE = """
 import contextlib, json, sys
 from shoal.cli.app import app
@@ -25,3 +27,19 @@ def test_the_scheduler_lists_before_it_imports_the_engine_and_imports_only_what_
     assert not {"shoal.engine", "numpy", "numba"} & set(at_list)
     assert "numba" in at_bind
     assert [name for name in at_bind if name.startswith(NEVER)] == []
+    assert len([name for name in at_bind if name.startswith("kubernetes_asyncio")]) < 30
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "from kubernetes_asyncio import client; client.CoreV1Api, client.V1Pod",
+        "from kubernetes_asyncio import watch; watch.Watch",
+        "from kubernetes_asyncio.client.models import V1Pod",
+        "from kubernetes_asyncio.client.api.core_v1_api import CoreV1Api",
+        "import kubernetes_asyncio as library; library.__version__, library.dynamic",
+    ],
+)
+def test_a_plugin_can_still_use_all_of_the_client_library(use):
+    lazily = "import shoal.kube.client_import as lazy; lazy.import_client_lazily()"
+    subprocess.run([sys.executable, "-c", f"{lazily}; {use}"], check=True)

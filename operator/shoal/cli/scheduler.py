@@ -1,6 +1,7 @@
 """`shoal scheduler`."""
 
 import gc
+import os
 
 from shoal.api.home import DEFAULT_HOME
 from shoal.cli import options
@@ -21,8 +22,12 @@ def scheduler(
 
     with logged_process(log_level):
         gc.disable()  # Imports make little garbage, and searching for it delays the first bind.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin, and never be used.
         import uvloop
 
+        from shoal.kube.client_import import import_client_lazily
+
+        import_client_lazily()
         from shoal.scheduler.options import SchedulerOptions
         from shoal.scheduler.process import run_scheduler
 

@@ -26,6 +26,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 USER_AGENT = "shoal"
 _CREDENTIALS_SECONDS = 60.0
+_LISTS_AT_ONCE = 4
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 log = structlog.get_logger()
@@ -62,6 +63,8 @@ class Session:
         """Headers that every request must carry. A name may come more than once."""
         self.version = ""
         """The server's, as it was at the login."""
+        self.list_turn = asyncio.Semaphore(_LISTS_AT_ONCE)
+        """Informers hold it for each page, so that two dozen lists share a few TLS handshakes."""
         self._load = load
         self._api = client.ApiClient(configuration)
         self._last_api: Any = None
