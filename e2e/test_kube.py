@@ -241,6 +241,18 @@ async def test_the_pool_grows_until_a_bind_gets_past_those_that_hang(control_pla
     assert len(io.proxy.held) == len(stuck)  # None has been given up on, and sent again.
 
 
+async def test_evictions_that_hang_leave_connections_for_binds(control_plane, io):
+    (plain,) = control_plane.create(pod("plain"))
+    io.proxy.inject("DELETE", io.proxy.hold)
+    run = binding(io, io.session)
+    for index in range(CONCURRENCY):
+        run.writer.submit(Priority.EVICTION, "DELETE", f"/victim-{index}", b"", lambda *_: None)
+    await until(lambda: len(io.proxy.held) >= 32)
+    run.bind(plain)
+    await until(lambda: run.outcomes)
+    assert (run.outcomes, len(io.proxy.held)) == ({"plain": "bound"}, 32)
+
+
 async def test_no_paced_group_holds_planning_back(control_plane, io, monkeypatch):
     monkeypatch.setattr(binder_module, "CONCURRENCY", 2)
     run = binding(io, io.session)

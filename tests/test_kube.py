@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import statistics
 from unittest.mock import Mock
 
 import aiohttp
@@ -66,25 +67,35 @@ def test_the_window_halves_once_for_each_overload_and_recovers():
     assert window.size == 8
 
 
-def pool_sizes(answers_a_review, *, reviews, limit=None, connections=0, now=0.0):
-    limit, sizes = limit or PoolLimit(48), []
-    for review in range(reviews):
+def pool_sizes(seconds, *, limit=None, connections=0, now=0.0):
+    """Over four reviews of a backlog, whose answers take each of these times in turn."""
+    limit, sizes = limit or PoolLimit(64), []
+    for review in range(4):
         connections += limit.room(connections, now + review * 0.25)
-        limit.answers += answers_a_review
+        for answer in range(int(connections * 0.25 / statistics.mean(seconds))):
+            limit.answered(seconds[answer % len(seconds)])
         sizes.append(connections)
     return sizes
 
 
-def test_the_pool_creeps_for_a_quick_server_and_doubles_for_a_slow_one():
-    assert pool_sizes(500, reviews=4) == [48, 49, 50, 51]
-    assert pool_sizes(10, reviews=4) == [48, 96, 192, 384]
+@pytest.mark.parametrize(
+    ("seconds", "sizes"),
+    [
+        pytest.param([0.005], [64, 64, 64, 64], id="quick"),
+        pytest.param([0.005, 0.2], [64, 64, 64, 64], id="busy"),
+        pytest.param([0.05], [64, 200, 200, 200], id="distant"),
+        pytest.param([8], [64, 128, 256, 512], id="hanging"),
+    ],
+)
+def test_the_pool_grows_only_where_more_connections_would_help(seconds, sizes):
+    assert pool_sizes(seconds) == sizes
 
 
-def test_a_pause_between_backlogs_is_not_taken_for_a_slow_server():
-    limit = PoolLimit(48)
-    assert pool_sizes(0, reviews=2, limit=limit) == [48, 96]
-    assert pool_sizes(500, reviews=2, limit=limit, connections=96, now=10) == [96, 97]
-    assert pool_sizes(500, reviews=1, limit=limit, connections=1, now=100) == [48]
+def test_each_backlog_sizes_the_pool_afresh():
+    limit = PoolLimit(64)
+    assert pool_sizes([0.005], limit=limit)[-1] == 64
+    assert pool_sizes([0.05], limit=limit, connections=64, now=10) == [64, 200, 200, 200]
+    assert pool_sizes([0.005], limit=limit, connections=1, now=100) == [64] * 4
 
 
 def test_the_bucket_allows_a_burst_and_then_the_rate():

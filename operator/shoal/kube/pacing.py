@@ -4,6 +4,8 @@ import math
 
 _ONE_OVERLOAD_SECONDS = 0.25
 POOL_REVIEW_SECONDS = 0.25
+# The pool is sized for this rate, which is about the most that one leader can bind.
+_WRITES_A_SECOND = 4000
 
 
 class Window:
@@ -31,25 +33,32 @@ class Window:
 class PoolLimit:
     """How many connections may be open. A TLS handshake can cost as much CPU as 25 binds.
 
-    Past `least`, the limit rises only while writes wait for a connection. It doubles if the server
-    is slow to answer, and otherwise creeps, so that a short backlog pays for few handshakes.
+    Past `least`, the limit rises only while writes wait for a connection. A server that is merely
+    busy gains nothing from more, so its quickest answer decides how many are worth having.
     """
 
     def __init__(self, least: int) -> None:
-        self.answers = 0
-        """Since the last review. The caller counts them."""
         self._least = self._size = least
         self._review_at = -math.inf
+        self._answers = 0
+        self._quickest = math.inf
+
+    def answered(self, seconds: float) -> None:
+        self._answers += 1
+        if seconds < self._quickest:
+            self._quickest = seconds
 
     def room(self, connections: int, now: float) -> int:
         """How many more may be opened. Ask at least once a review while writes wait."""
         if now >= self._review_at:
             if now >= self._review_at + POOL_REVIEW_SECONDS:  # Nothing has waited for a while.
-                self._size = max(connections, self._least)
-            elif connections >= self._size:
-                self._size = connections + (connections if self.answers < connections else 1)
-            self._review_at, self.answers = now + POOL_REVIEW_SECONDS, 0
-        return self._size - connections
+                self._size, self._quickest = max(connections, self._least), math.inf
+            elif self._answers < connections:  # Most writes hang, or take longer than a review.
+                self._size = 2 * connections
+            elif self._answers:
+                self._size = max(self._size, math.ceil(self._quickest * _WRITES_A_SECOND))
+            self._review_at, self._answers = now + POOL_REVIEW_SECONDS, 0
+        return max(self._size, self._least) - connections
 
 
 class TokenBucket:

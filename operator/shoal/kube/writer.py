@@ -22,8 +22,8 @@ from shoal.kube.pacing import POOL_REVIEW_SECONDS, PoolLimit, TokenBucket, Windo
 
 # etcd commits concurrent writes together: 256 costs it a quarter less for each bind than 32 does.
 CONCURRENCY = 256
-# So many keep a nearby API server busy. More are opened only for a long backlog or a slow server.
-FIRST_CONNECTIONS = 48
+# So many keep a nearby API server busy. More are opened only for a slow or distant one.
+FIRST_CONNECTIONS = 64
 # The server gives up on a write after this long at most, and the client a little later.
 REQUEST_SECONDS = 8
 _GRACE_SECONDS = 2.0
@@ -53,6 +53,7 @@ class Priority(IntEnum):
 
 
 _BIND, _EVICTION, _CONDITION, _EVENT = Priority
+_EVICTIONS_IN_FLIGHT = 32
 _CONDITIONS_IN_FLIGHT = 8
 _EVENTS_IN_FLIGHT = 2
 
@@ -67,7 +68,7 @@ class _Line(Connection):
         super().__init__()
         self.writer = writer
         self.request: _Request | None = None
-        self.deadline = 0.0
+        self.sent_at = self.deadline = 0.0
         self.reusable = True
 
     def on_message_complete(self) -> None:
@@ -230,7 +231,8 @@ class Writer:
     def _lesser_queue(self, now: float) -> deque[_Request] | None:
         _, evictions, conditions, events = self._queues
         if evictions:
-            return evictions
+            sent = self._unfinished[_EVICTION] - len(evictions)
+            return evictions if sent < _EVICTIONS_IN_FLIGHT else None
         if conditions:
             return conditions if len(self._busy) < _CONDITIONS_IN_FLIGHT else None
         if not events or len(self._busy) >= _EVENTS_IN_FLIGHT or any(self._unfinished[:_EVENT]):
@@ -244,7 +246,7 @@ class Writer:
     def _send(self, request: _Request, now: float) -> None:
         priority, method, path, body, _, content_type = request
         line, seconds = self._idle.pop(), REQUEST_SECONDS
-        line.request = request
+        line.request, line.sent_at = request, now
         line.deadline = now + seconds + _GRACE_SECONDS
         self._busy.add(line)
         if priority is _EVENT:
@@ -273,7 +275,6 @@ class Writer:
     def _answered(self, line: _Line, status: int, reply: bytes) -> None:
         request, line.request = line.request, None
         self._busy.discard(line)
-        self._pool_limit.answers += 1
         # A connection keeps the client certificate that it was made with, even an expired one.
         outdated = status == 401 and self._session.configuration.cert_file
         if request is None or outdated or not line.reusable:
@@ -286,6 +287,7 @@ class Writer:
             self._turned_away(request, status, reply, retry_after(line.retry_after))
         else:
             self._window.succeeded()
+            self._pool_limit.answered(time.monotonic() - line.sent_at)
             self._finish(request, status, reply)
         self._pump()
 
