@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import msgspec
 import pytest
 
@@ -5,6 +7,7 @@ from shoal.api.core import Pod
 from shoal.api.errors import ShoalError
 from shoal.api.quantity import amount, quantity
 from shoal.api.requests import limits, requests, scored_requests
+from shoal.engine.model.request import ReplicaRequests, request_of
 from tests.objects import pod
 from tests.rules import container
 
@@ -108,3 +111,29 @@ def test_a_missing_request_has_a_default_in_scores_but_an_explicit_zero_has_none
 def test_limits_follow_the_same_arithmetic():
     capped = container() | {"resources": {"limits": {"cpu": "2"}}}
     assert limits(decoded(containers=[capped, capped], overhead={"cpu": "1"})) == {"cpu": 5000}
+
+
+def test_replicas_share_a_request_and_pods_that_differ_in_any_size_do_not():
+    shrunk, whole = [container(cpu=1)], {"requests": {"cpu": "2"}}
+    infeasible = {"type": "PodResizePending", "reason": "Infeasible"}
+    card, sidecar = {"nvidia.com/gpu": 1}, [container("proxy", cpu=1, sidecar=True)]
+    unlike = [
+        decoded(cpu=4),
+        decoded(cpu=5),
+        decoded(cpu=4, overhead={"cpu": "2"}),
+        decoded(cpu=4, initContainers=sidecar),
+        decoded(
+            {"initContainerStatuses": [container("proxy", cpu=3)]}, cpu=4, initContainers=sidecar
+        ),
+        decoded(cpu=4, resources=whole),
+        decoded({"allocatedResources": {"cpu": "7"}}, cpu=4, resources=whole),
+        decoded({"resources": {"requests": {"cpu": "8"}}}, cpu=4, resources=whole),
+        decoded({"containerStatuses": shrunk}, cpu=4),
+        decoded({"containerStatuses": shrunk, "conditions": [infeasible]}, cpu=4),
+        decoded(requests=card),
+        decoded(requests=card, annotations={"nvidia.com/use-gputype": "A100"}),
+    ]
+    for first, second in permutations(unlike, 2):
+        replicas = ReplicaRequests()
+        assert [replicas.of(first), replicas.of(second)] == [request_of(first), request_of(second)]
+    assert replicas.of(decoded(cpu=4)) is replicas.of(decoded(cpu=4, nodeName="n"))

@@ -18,7 +18,10 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Wire(Struct, rename="camel", frozen=True, gc=False):
-    """Base of every wire struct. They hold no cycles, so the collector need not track them."""
+    """Base of every wire struct. They hold no cycles, so the collector need not track them.
+
+    A pod's larger parts omit their defaults when encoded, since each bound pod is stored that way.
+    """
 
 
 class OwnerReference(Wire, frozen=True):
@@ -29,7 +32,7 @@ class OwnerReference(Wire, frozen=True):
     controller: bool = False
 
 
-class Metadata(Wire, frozen=True):
+class Metadata(Wire, frozen=True, omit_defaults=True):
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -163,7 +166,7 @@ class Port(Wire, frozen=True):
     protocol: str = "TCP"
 
 
-class Resources(Wire, frozen=True):
+class Resources(Wire, frozen=True, omit_defaults=True):
     requests: Quantities = {}
     limits: Quantities = {}
 
@@ -176,7 +179,7 @@ class VolumeMount(Wire, frozen=True):
     bind_mount_options: tuple[str, ...] = ()
 
 
-class Container(Wire, frozen=True):
+class Container(Wire, frozen=True, omit_defaults=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
@@ -247,7 +250,7 @@ class SchedulingGroup(Wire, frozen=True):
     pod_group_name: str = ""
 
 
-class PodSpec(Wire, frozen=True):
+class PodSpec(Wire, frozen=True, omit_defaults=True):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
     priority: int = 0
@@ -271,7 +274,7 @@ class PodSpec(Wire, frozen=True):
     """No server sends this. `pod_fields` fills it in, with paths such as `spec.newRule`."""
 
 
-class Condition(Wire, frozen=True):
+class Condition(Wire, frozen=True, omit_defaults=True):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -279,7 +282,7 @@ class Condition(Wire, frozen=True):
     last_transition_time: str | None = None
 
 
-class ContainerStatus(Wire, frozen=True):
+class ContainerStatus(Wire, frozen=True, omit_defaults=True):
     name: str = ""
     resources: Resources | None = None
     allocated_resources: Quantities | None = None
@@ -298,7 +301,7 @@ class ExtendedClaimStatus(Wire, frozen=True):
     resource_claim_name: str = ""
 
 
-class PodStatus(Wire, frozen=True):
+class PodStatus(Wire, frozen=True, omit_defaults=True):
     phase: str = "Pending"
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""

@@ -43,6 +43,21 @@ def limits(pod: Pod) -> Amounts:
     return total
 
 
+def sized_by(pod: Pod) -> tuple[object, ...]:
+    """All that the functions here read of a pod. Replicas have the same."""
+    spec, status = pod.spec, pod.status
+    seen = status.container_statuses + status.init_container_statuses
+    reported = status.resources, status.allocated_resources, seen
+    return (
+        spec.containers,
+        spec.init_containers,
+        spec.resources,
+        spec.overhead,
+        reported,
+        reported != (None, None, ()) and _resize_is_infeasible(pod),
+    )
+
+
 def add(total: Amounts, more: Amounts, times: int = 1) -> None:
     for resource, value in more.items():
         total[resource] = total.get(resource, 0) + times * value

@@ -58,7 +58,7 @@ def membership_of(pod: Pod) -> Membership | None:
     else:
         return None
     role = role_of(labels, notes)
-    if not (role or notes or ROLE_LABEL in labels):
+    if not role and ROLE_LABEL not in labels and notes.keys().isdisjoint(POD_NOTES):
         return joined
     return joined._replace(
         role=role,

@@ -44,7 +44,7 @@ from shoal.engine.model.limits import limit_passed
 from shoal.engine.model.pod import NOWHERE, WAITING, PodState, Position, Stage, seconds
 from shoal.engine.model.pod_class import ClassFields, PodClass, class_fields, class_key, with_claims
 from shoal.engine.model.pod_versions import only_bound
-from shoal.engine.model.request import Request, request_of, with_devices
+from shoal.engine.model.request import ReplicaRequests, Request, with_devices
 
 _SPARE_POD_COUNTS = 1024
 _POD_COUNTS_A_CLASS = 8
@@ -61,6 +61,7 @@ class Cache:
         self.epoch = 0
         """Rises whenever the cluster has changed in a way that could help a waiting pod."""
         self._undo = UndoLog(self._move)
+        self._requests = ReplicaRequests()
 
         self.pod_counts = PodCounts()
         self.term_variants = TermVariantTracker()
@@ -271,7 +272,7 @@ class Cache:
 
     def _classify(self, state: PodState, pod: Pod, *, is_new: bool) -> bool:
         """Gives the pod its class and request, and says whether they have changed."""
-        request = request_of(pod)
+        request = self._requests.of(pod)
         fields = class_fields(pod, request.demand)
         if self.devices.follows(state, pod, request.demand):
             placed = state.placed or bool(pod.spec.node_name)

@@ -7,7 +7,7 @@ from shoal.api.core import Pod
 from shoal.api.devices.charges import without_devices
 from shoal.api.hami import GPU
 from shoal.api.quantity import Amounts
-from shoal.api.requests import limits, requests, scored_requests
+from shoal.api.requests import limits, requests, scored_requests, sized_by
 from shoal.api.whole_cards import WholeCards, whole_cards
 from shoal.engine.model.gpu_request import Share, shares_of
 from shoal.engine.model.hami_request import HamiRequest, hami_request
@@ -36,11 +36,26 @@ def request_of(pod: Pod) -> Request:
         scored is not demand and max(scored.values(), default=0) > TOO_LARGE
     ):
         demand, scored = _cut(demand), _cut(scored)
-    if GPU not in demand and gpu.SHARE_RESOURCES.isdisjoint(demand):
+    if not _asks_for_cards(demand):
         return Request(demand, scored, _limits(pod))
     shares = () if gpu.SHARE_RESOURCES.isdisjoint(demand) else shares_of(pod)
     hami = hami_request(pod, demand) if GPU in demand else None
     return Request(demand, scored, _limits(pod), shares, whole_cards(pod, demand), hami)
+
+
+class ReplicaRequests:
+    """Gives `request_of` a pod. Replicas mostly come in a row, and then share one Request."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Request] | None = None
+
+    def of(self, pod: Pod) -> Request:
+        sizes = sized_by(pod)
+        if self._last and self._last[0] == sizes:
+            return self._last[1]
+        request = request_of(pod)
+        self._last = None if _asks_for_cards(request.demand) else (sizes, request)
+        return request
 
 
 def with_devices(request: Request, devices: Amounts) -> Request:
@@ -50,6 +65,11 @@ def with_devices(request: Request, devices: Amounts) -> Request:
         return without_devices(amounts) | _cut(devices)
 
     return request._replace(demand=changed(request.demand), scored=changed(request.scored))
+
+
+def _asks_for_cards(demand: Amounts) -> bool:
+    """Such a request also depends on the pod's annotations."""
+    return GPU in demand or not gpu.SHARE_RESOURCES.isdisjoint(demand)
 
 
 def _cut(demand: Amounts) -> Amounts:
