@@ -2,8 +2,10 @@
 
 import pytest
 
+from shoal.engine.actions.preempt.borrowers import Borrowers
 from tests.objects import node, pod
 from tests.tenants import GPU, bound, branch, gang, leaf, member, pod_group, quota, team
+from tests.test_runs import calls_of
 from tests.world import World
 
 CRITICAL = 2_000_000_000
@@ -195,3 +197,11 @@ def test_a_guaranteed_pod_that_can_never_run_stops_no_preemption():
     world = full(4, quota("a", 2), quota("b", 2), team("a", 1, cpu=2))
     world.add(team("b", 1, cpu=2, nodeSelector={"no": "such"})).settle()
     assert world.add(pod("big", 3, namespace="a", priority=9)).settle().node_of("a/big") == "n"
+
+
+def test_a_reclaim_weighs_no_more_borrowers_once_the_quota_has_room(monkeypatch):
+    borrowers = team("b", 60, nodeName="a")
+    world = World(node("a", 100), quota("a", 30, 60), quota("b", 30, 60), borrowers).settle()
+    weighed = calls_of(monkeypatch, Borrowers, "_right_over")
+    assert len(world.add(team("a", 1)).plan().evictions) == 1
+    assert len(weighed) < 10

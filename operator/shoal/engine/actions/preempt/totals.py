@@ -34,8 +34,10 @@ def make_room_in_quota(
         cache.placed_pods.refresh()
         going, candidates = _holders(first.resource, counted_under(first, cache), policy)
         savepoint.remove(going)
-        for group in policy.in_eviction_order(candidates, lacking):
-            if not any(short[:2] == first[:2] for short in admission.shortfalls(unit)):
+        # With nothing lacking, asking for one more victim would weigh every borrower in vain.
+        groups = policy.in_eviction_order(candidates, lacking)
+        while any(short[:2] == first[:2] for short in admission.shortfalls(unit)):
+            if not (group := next(groups, None)):
                 break
             savepoint.remove(group)
         if len(savepoint.removed) == before:
