@@ -14,6 +14,7 @@ from shoal.engine.actions.allocate.levels import domains_of, has_preferences
 from shoal.engine.actions.allocate.members import MemberSearch
 from shoal.engine.actions.commit import commit, park
 from shoal.engine.actions.consolidate.consolidator import Consolidator
+from shoal.engine.actions.failures import Failures
 from shoal.engine.actions.gang_attempts import commit_gang, park_gang, resume_attempt
 from shoal.engine.actions.hold import own_holds_removed
 from shoal.engine.actions.keep_room import RoomKeeper, naming_kept_room
@@ -137,8 +138,10 @@ class Cycle:
         room is reserved, which holds the rest.
         """
         state, done, fitting = self._state, 0, not pods[0].holding
+        failures = Failures(state)
         while done < len(pods):
             if fitting:
+                failures.clear()
                 left = pods[done:]
                 placed = state.placer.fill(
                     left, within=within, pooled=pooled, doubtful=done > 0, bounded=True
@@ -147,10 +150,14 @@ class Cycle:
                 if (done := done + placed) == len(pods) or (placed and state.cache.work.spent):
                     break
             pod = pods[done]
-            verdict = self._schedule(SchedulingUnit([pod], within=within))
+            if verdict := failures.verdict_for(pod):
+                park([pod], verdict, state)
+            else:
+                verdict = self._schedule(SchedulingUnit([pod], within=within))
             done, fitting = done + 1, verdict is None
             void = self._forecast and pod.lone and not pod.placed
             if verdict and not pod.holding and pod not in state.cache.holds.reservation_of:
+                failures.add(pod, verdict)
                 if void or verdict.reason == QUOTA_EXCEEDED:  # No pod in between can make room.
                     pods[done:] = like_pods_first(pod, pods[done:])
                 if alike := list(takewhile(pod.is_like, islice(pods, done, None))):
@@ -158,6 +165,8 @@ class Cycle:
                 done += len(alike)
                 if void:
                     park(take_like(pod, state.queue), verdict, state)
+            else:
+                failures.clear()
             if void or pod.stage is Stage.RESERVED or state.cache.work.spent:
                 break
         return done

@@ -96,18 +96,17 @@ class UnschedulablePods:
         units: dict[Hashable, list[PodState]] = {}
         for pod, verdict in self._unfiled.items():
             units.setdefault((pod.gang, id(verdict)) if verdict.gang else pod, []).append(pod)
-        room, last = Room(self._cache), None
+        room, needs = Room(self._cache), dict[int, Need]()
         for members in units.values():
             first, verdict = members[0], self._unfiled[members[0]]
-            if not last or last[0] is not verdict or first.gang:  # Like pods share a verdict.
+            if id(verdict) not in needs or first.gang:  # Like pods share a verdict.
                 profile = self._profile_of(min(members, key=rank_of) if verdict.gang else first)
                 assert profile, "only our own pods are queued"
-                last = verdict, need_of(members, verdict, profile, self._cache, room)
+                needs[id(verdict)] = need_of(members, verdict, profile, self._cache, room)
             held_on = tuple({pod.node for pod in members if pod.holding})
             gang, rank = first.gang if verdict.gang else None, min(map(rank_of, members))
-            self._file(
-                _Waiter(dict.fromkeys(members), first.cls.namespace, gang, last[1], rank, held_on)
-            )
+            namespace, need = first.cls.namespace, needs[id(verdict)]
+            self._file(_Waiter(dict.fromkeys(members), namespace, gang, need, rank, held_on))
         self._unfiled = {}
 
     def woken_by(self, events: ClusterEvents) -> list[PodState]:
