@@ -163,3 +163,18 @@ def test_a_kept_program_does_not_outlast_a_change_that_bears_on_it(before, chang
     assert world.hosts("web") == ["large"] * 8
     change(world).settle().add(pod("later", labels={"app": "web"})).settle()
     assert world.node_of("later") == "small"
+
+
+def test_a_workloads_own_anti_affinity_coming_into_force_drops_no_kept_program(monkeypatch):
+    shy = pods("shy", 2, **apart(about("shy", HOST)))
+    world = World(fleet(3), pods("web", 2), shy).settle()
+    compiled = calls_of(monkeypatch, Profile, "_program")
+    assert len(world.add(pod("later", labels={"app": "web"})).settle().hosts("web")) == 3
+    assert not compiled
+
+
+def test_a_kept_program_gains_a_waiting_pods_anti_affinity_once_that_pod_is_placed():
+    gated = pod("shy", schedulingGates=[{"name": "wait"}], **apart(about("web", ZONE)))
+    world = World(node("a", 1000, "1Ti", {ZONE: "x"}), gated, pods("web", 2, cpu=0.1)).settle()
+    world.patch("shy", spec={"schedulingGates": [], "nodeName": "a"}).settle()
+    assert not world.add(pod("later", 0.1, labels={"app": "web"})).settle().node_of("later")

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator
+from typing import cast
 
 from shoal.api.core import Labels, Object
 from shoal.api.counts import adjust
@@ -61,14 +62,15 @@ class PodCount:
 class _Declarers(PodCount):
     """The pods that declare an affinity term. It is in force while one of them is on a node."""
 
-    __slots__ = ("_all",)
+    __slots__ = ("_all", "passed_over")
 
-    def __init__(self, all_counts: "PodCounts") -> None:
+    def __init__(self, all_counts: "PodCounts", *, passed_over: bool = False) -> None:
         super().__init__()
-        self._all = all_counts
+        self._all, self.passed_over = all_counts, passed_over
+        """Whether some program may lack the term because it was not in force."""
 
     def count(self, pod: PodState, sign: int) -> None:
-        if not (self.placed or self.held):
+        if self.passed_over and not (self.placed or self.held):
             self._all.revision += 1
         adjust(self.held if pod.holding else self.placed, pod.node, sign)
 
@@ -85,7 +87,7 @@ class PodCounts(Tracker):
     def __init__(self) -> None:
         self.revision = 0
         """Rises when a count is dropped, or an affinity term gains or loses a class, or comes into
-        force."""
+        force after a program has left it out."""
         self._namespaces: dict[str, Labels] = {}
         self._declaring: dict[Declaration, PodCount] = {}
         self._terms: QueryIndex[AffinityTerm] = QueryIndex()
@@ -105,7 +107,9 @@ class PodCounts(Tracker):
         for term in self._terms.candidates(cls):
             declarers = self._declaring[term]
             in_force = declarers.placed or declarers.held or cls in declarers.classes
-            if in_force and term.about.selects(cls, self._namespaces):
+            if not in_force:
+                cast(_Declarers, declarers).passed_over = True
+            elif term.about.selects(cls, self._namespaces):
                 yield term, declarers
 
     def widened_against(self, cls: PodClass) -> list[dict[str, PodCount]]:
@@ -234,7 +238,8 @@ class PodCounts(Tracker):
     def _widen(self, cls: PodClass, terms: list[AffinityTerm]) -> None:
         self.revision += 1
         for namespace, key in widened(terms):
-            self._widened.setdefault(namespace, {}).setdefault(key, _Declarers(self)).enrol(cls)
+            by_key = self._widened.setdefault(namespace, {})
+            by_key.setdefault(key, _Declarers(self, passed_over=True)).enrol(cls)
 
     def _drop_unused_widened(self, terms: list[AffinityTerm]) -> None:
         self.revision += 1
