@@ -178,3 +178,11 @@ def test_a_kept_program_gains_a_waiting_pods_anti_affinity_once_that_pod_is_plac
     world = World(node("a", 1000, "1Ti", {ZONE: "x"}), gated, pods("web", 2, cpu=0.1)).settle()
     world.patch("shy", spec={"schedulingGates": [], "nodeName": "a"}).settle()
     assert not world.add(pod("later", 0.1, labels={"app": "web"})).settle().node_of("later")
+
+
+def test_a_full_quota_does_not_split_the_other_teams_pods_into_many_runs(monkeypatch):
+    queue = [pod(f"p{n}", "10m", namespace="ab"[n % 2]) for n in range(100)]
+    world = World(fleet(3), quota("a", 0, 0), quota("b", 8, 8), queue)
+    calls = calls_of(monkeypatch, kernel, "place")
+    assert len(world.plan().placements) == 50
+    assert len(calls) == 1

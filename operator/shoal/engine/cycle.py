@@ -38,6 +38,7 @@ from shoal.engine.model.work import BATCH_WORK
 # A smaller batch is placed over the whole cluster, which is cheap enough and finds the best node.
 POOLED_ABOVE = 100
 _MOST_EXTRA_MEMBERS_A_TURN = 1024
+_MANY = 8
 
 
 class Cycle:
@@ -138,13 +139,13 @@ class Cycle:
         room is reserved, which holds the rest.
         """
         state, done, fitting = self._state, 0, not pods[0].holding
-        failures = Failures(state)
+        failures, doubtful = Failures(state), False
         while done < len(pods):
             if fitting:
                 failures.clear()
                 left = pods[done:]
                 placed = state.placer.fill(
-                    left, within=within, pooled=pooled, doubtful=done > 0, bounded=True
+                    left, within=within, pooled=pooled, doubtful=doubtful, bounded=True
                 )
                 commit(left[:placed], state)
                 if (done := done + placed) == len(pods) or (placed and state.cache.work.spent):
@@ -154,7 +155,7 @@ class Cycle:
                 park([pod], verdict, state)
             else:
                 verdict = self._schedule(SchedulingUnit([pod], within=within))
-            done, fitting = done + 1, verdict is None
+            done, alike = done + 1, []
             void = self._forecast and pod.lone and not pod.placed
             if verdict and not pod.holding and pod not in state.cache.holds.reservation_of:
                 failures.add(pod, verdict)
@@ -169,6 +170,9 @@ class Cycle:
                 failures.clear()
             if void or pod.stage is Stage.RESERVED or state.cache.work.spent:
                 break
+            # A quota that has turned many pods away at once says nothing about the rest.
+            cleared = bool(verdict and verdict.reason == QUOTA_EXCEEDED and len(alike) >= _MANY)
+            fitting, doubtful = cleared or not verdict, doubtful or not cleared
         return done
 
     def _schedule_extra_members(self, unit: SchedulingUnit, gang: Gang) -> None:
