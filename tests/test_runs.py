@@ -186,3 +186,11 @@ def test_a_full_quota_does_not_split_the_other_teams_pods_into_many_runs(monkeyp
     calls = calls_of(monkeypatch, kernel, "place")
     assert len(world.plan().placements) == 50
     assert len(calls) == 1
+
+
+def test_a_batch_of_many_workloads_that_spread_over_many_hosts_is_one_run(monkeypatch):
+    apps = [f"a{n}" for n in range(300)]
+    queue = [pod(app, labels={"app": app}, **spread(skew(app, HOST, hard=False))) for app in apps]
+    world, calls = World(fleet(1000), queue), calls_of(monkeypatch, kernel, "place")
+    assert len(world.engine.plan(0).placements) == 300
+    assert len(calls) == 1

@@ -16,8 +16,8 @@ from shoal.engine.model.arrays import Bools, Ints
 from shoal.engine.model.pod import PodState
 from shoal.engine.model.pod_class import PodClass
 
-# A run ends once its terms need this many array cells, so that they stay in the CPU's cache.
-_MOST_CELLS = 2**18
+# A run ends once its terms need this many array cells, which bounds its scratch memory.
+_MOST_CELLS = 2**21
 # With fewer allowed nodes than this to a shard, dealing pods evenly would load the nodes unevenly.
 _FEW_IN_A_SHARD = 20
 

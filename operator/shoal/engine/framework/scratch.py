@@ -191,10 +191,11 @@ def _share_out(weights: Floats, step: Floats, share: Floats) -> None:
 
 @compiled
 def _set_bounds(rules: Ints, amounts: Floats, first: Ints, bounds: Ints) -> None:
+    """Soft rules have no bounds, so their part of the array costs no page of memory."""
     for c in range(len(rules)):
-        for at in range(first[c] + 1, first[c + 1]):
-            bounds[at] = -1 if rules[c] == kernel.FLOOR else int(amounts[c])
-        bounds[first[c]] = kernel.UNBOUNDED if rules[c] == kernel.CAP else -kernel.UNBOUNDED
+        if rules[c] <= kernel.FLOOR:
+            bounds[first[c] : first[c + 1]] = -1 if rules[c] == kernel.FLOOR else int(amounts[c])
+            bounds[first[c]] = kernel.UNBOUNDED if rules[c] == kernel.CAP else -kernel.UNBOUNDED
 
 
 def _tally(

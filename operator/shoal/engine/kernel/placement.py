@@ -55,7 +55,8 @@ def place(
     fits, feasible = np.empty(size, np.bool_), np.empty(size, np.bool_)
     base, total = np.empty(size), np.empty(size)
     work = np.empty((2, size))
-    seen = np.zeros(len(counters.counts), np.int64)
+    most_domains = np.diff(counters.first).max() if len(counters.rule) else 0
+    seen = np.zeros(most_domains, np.int64)
     score_before(curves, 0, size, work)
     before, last, given_up, cursor, stamp = -1, -1, -1, turns.cursor, 0
     assessed = -1, -1

@@ -154,10 +154,10 @@ def score_spread(
             for i in range(size):
                 crowding[i] = 0.0
                 scored[i] &= domain[i] > 0 or not counters.strict[c]
-        domains = 0
+        domains, mark = 0, stamp * len(counters.rule) + c
         for i in range(size):
-            if scored[i] and seen[first + domain[i]] != stamp:
-                seen[first + domain[i]] = stamp
+            if scored[i] and seen[domain[i]] != mark:
+                seen[domain[i]] = mark
                 domains += 1
         each, flat = math.log(domains + 2), counters.amount[c]
         for i in range(size):
