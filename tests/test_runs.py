@@ -194,3 +194,10 @@ def test_a_batch_of_many_workloads_that_spread_over_many_hosts_is_one_run(monkey
     world, calls = World(fleet(1000), queue), calls_of(monkeypatch, kernel, "place")
     assert len(world.engine.plan(0).placements) == 300
     assert len(calls) == 1
+
+
+def test_a_batch_whose_first_pod_fits_nowhere_compiles_each_class_only_for_its_turn(monkeypatch):
+    queue = [pod(f"p{n}", 100 + n, labels={"job": f"j{n}"}) for n in range(60)]
+    world, compiled = World(fleet(3), queue), calls_of(monkeypatch, Profile, "_program")
+    assert len(world.engine.plan(0).waits) == 60
+    assert len(compiled) <= 61

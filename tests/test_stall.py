@@ -86,13 +86,13 @@ def test_a_search_that_saw_no_change_is_not_made_again():
 
 
 def test_pods_that_fit_nowhere_step_aside_only_if_time_passes():
-    slow, frozen = (World(hosts(3), too_large(1500), BYSTANDER) for _ in range(2))
+    slow, frozen = (World(hosts(3), too_large(2500), BYSTANDER) for _ in range(2))
     for _ in range(3):
         step(slow)
         step(frozen, seconds=0)
     assert slow.node_of("other/bystander")
     assert not frozen.node_of("other/bystander")
-    assert slow.settle().waiting("large-1499").reason == "Unschedulable"
+    assert slow.settle().waiting("large-2499").reason == "Unschedulable"
 
 
 def test_a_burst_that_binds_keeps_its_place_however_long_it_takes():

@@ -37,14 +37,14 @@ def explain(program: Program, pod: PodState, within: Bools | None = None) -> Ver
     if not nodes:
         return Verdict(Obstacle.NO_NODES, reason=UNSCHEDULABLE, wakes_on=ClusterEvent.NODE_ADDED)
     excess = program.excess(pod, np.arange(nodes.size))
-    left, wakes_on = nodes.alive.copy(), ClusterEvent.NODE_ADDED
+    left, wakes_on = nodes.alive, ClusterEvent.NODE_ADDED
     pod_counts: set[Hashable] = set()
     rejections: dict[str, Tally[Rejection]] = {}
     if within is not None and (outside := int(np.count_nonzero(left & ~within))):
         left, wakes_on = left & within, wakes_on | ClusterEvent.NODE_LABELS
         rejections["Coscheduling"] = Tally({Ruling.OUTSIDE_GANG_TOPOLOGY: outside})
     for plugin, terms in groupby(program.terms, key=lambda pair: pair[0]):
-        reached = left.copy()
+        reached = left
         for _, term in terms:
             if isinstance(term, NodeMask):
                 rejected = left & ~term.allowed
@@ -55,19 +55,24 @@ def explain(program: Program, pod: PodState, within: Bools | None = None) -> Ver
                 rejected = left & (excess[term] > 0)
             else:
                 continue
-            if rejected.any():
-                left &= ~rejected
+            if np.count_nonzero(rejected):
+                left = left & ~rejected
                 wakes_on |= plugin.wakes_on
                 pod_counts |= _counted_by(term)
                 _record(rejections, plugin, term, rejected)
+    reasons: dict[Rejection, int] = {}
+    for tally in rejections.values():
+        for reason, count in tally.items():
+            reasons[reason] = reasons.get(reason, 0) + count
+    helpful = program.helped_by_eviction(pod, excess)
     return Verdict(
-        NoNodeAvailable(len(nodes), sum(rejections.values(), Tally[Rejection]())),
+        NoNodeAvailable(len(nodes), reasons),
         reason=UNSCHEDULABLE,
         wakes_on=wakes_on,
         counts=frozenset(pod_counts),
         rejections=rejections,
-        helpful=program.helped_by_eviction(pod, excess) & (True if within is None else within),
-        fits=bool(left.any()),
+        helpful=helpful if within is None else helpful & within,
+        fits=bool(np.count_nonzero(left)),
     )
 
 

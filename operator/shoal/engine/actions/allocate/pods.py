@@ -14,6 +14,9 @@ from shoal.engine.model.arrays import Bools
 from shoal.engine.model.pod import Assignments, PodState, Stage
 from shoal.engine.model.pod_class import PodClass
 
+# Before more pods than this are prepared for a run, the first is checked for room.
+_WORTH_A_CHECK = 32
+
 
 class Placer:
     """Adds pods to the cache, as ASSUMED. The caller commits them, or rolls them back."""
@@ -70,8 +73,9 @@ class Placer:
                     break
             if tight:
                 program.pack_tightly()
-            if doubtful and not done and not program.feasible(head).any():
-                break  # That is cheaper to find out with no scores prepared.
+            costly = doubtful or (bounded and admitted > _WORTH_A_CHECK)
+            if costly and not done and not program.feasible(head).any():
+                break  # That is cheaper to find out with no scores or other classes prepared.
             run, mixed = next_run(
                 pods[done:admitted], program, compile_class, self._cache, not tight
             )
