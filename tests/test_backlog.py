@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from shoal.engine.queue.line import Line, Offer, Place, within
+from shoal.engine.queue.line import Line, Offer, Place, served_in, within
 from shoal.engine.queue.openings import Openings
 from tests.objects import node, pod, pods
 from tests.rules import HOST
@@ -109,3 +109,22 @@ def test_a_long_line_serves_just_those_that_a_plain_search_finds(seed):
         served = [p for p in sorted(places) if p.serial < since and within(p.need, room)]
         expected = [p for p in served if not before or p.rank < before]
         assert list(line.served_by(Offer(room, since, before))) == expected
+
+
+def lines_of(*ranks):
+    lines = [Line(1) for _ in ranks]
+    for line, own in zip(lines, ranks, strict=True):
+        for rank in own:
+            line.add(Place((rank,), rank, (rank % 2,), None))
+    return lines
+
+
+def test_the_parts_of_a_long_line_are_served_in_one_order():
+    served = served_in(lines_of([5, 6, 12], [1, 2, 8], [3, 4, 10], [7]), Offer((0,), 99))
+    assert [place.serial for place in served] == [2, 4, 6, 8, 10, 12]
+
+
+def test_a_part_of_a_long_line_is_not_searched_before_its_turn():
+    with patch.object(Line, "served_by", autospec=True, side_effect=Line.served_by) as search:
+        assert next(served_in(lines_of([3, 4], [1, 2], [5, 6]), Offer((0,), 99))).serial == 2
+    assert search.call_count == 1

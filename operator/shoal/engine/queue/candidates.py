@@ -10,7 +10,7 @@ from shoal.api.fair_share import Team
 from shoal.engine.cache.cache import Cache
 from shoal.engine.model.pod import PodState
 from shoal.engine.queue.gang_room import GangRoom
-from shoal.engine.queue.line import AmountRow, Offer, Place, within
+from shoal.engine.queue.line import AmountRow, Offer, Place, served_in, within
 from shoal.engine.queue.lines import Lines, shared_by_quotas
 from shoal.engine.queue.needs import AReservation, OnNode, Wanted
 from shoal.engine.queue.openings import Openings, fewest
@@ -62,9 +62,8 @@ class Candidates:
             offers = openings.offers(wanted, room)
             self._work.charge(10 + 3 * len(offers))
             for offer in fewest(offers):
-                for line in lines:
-                    if first := next(rest := line.served_by(offer), None):
-                        yield first, rest, wanted, offers
+                if first := next(rest := served_in(lines, offer), None):
+                    yield first, rest, wanted, offers
 
     def _merged(self, searches: list[_Search], aside: Container[str]) -> Iterator[Candidate]:
         heads: list[tuple[Any, ...]] = [(s[0][:2], tie, *s) for tie, s in enumerate(searches)]

@@ -1,5 +1,6 @@
 """Waiters in the order of their turns, searched for those whose need is within some limit."""
 
+import heapq
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -47,6 +48,9 @@ class Line:
     def __len__(self) -> int:
         return len(self._places)
 
+    def first(self) -> Place:
+        return self._places[0]
+
     def add(self, place: Place) -> None:
         index = bisect_left(self._places, place)
         self._places.insert(index, place)
@@ -87,6 +91,20 @@ class Line:
         if not holds_any and end == len(self._places):
             others = [failed for failed in self._too_small if not within(failed, room)]
             self._too_small = [room, *others[: _FAILURES_KEPT - 1]]
+
+
+def served_in(lines: list[Line], offer: Offer) -> Iterator[Place]:
+    """In order, over all the lines. A line is searched only once its first place could be next."""
+    unsearched = sorted(lines, key=Line.first, reverse=True)
+    heads: list[tuple[Place, Iterator[Place]]] = []
+    while heads or unsearched:
+        if unsearched and (not heads or unsearched[-1].first() < heads[0][0]):
+            rest = unsearched.pop().served_by(offer)
+        else:
+            place, rest = heapq.heappop(heads)
+            yield place
+        if following := next(rest, None):
+            heapq.heappush(heads, (following, rest))
 
 
 def within(sizes: Sequence[int], limits: Sequence[int]) -> bool:
