@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from shoal.engine.queue.gang_room import GangRoom
 from shoal.engine.queue.line import Line, Offer, Place, served_in, within
 from shoal.engine.queue.openings import Openings
 from tests.objects import node, pod, pods
@@ -128,3 +129,16 @@ def test_a_part_of_a_long_line_is_not_searched_before_its_turn():
     with patch.object(Line, "served_by", autospec=True, side_effect=Line.served_by) as search:
         assert next(served_in(lines_of([3, 4], [1, 2], [5, 6]), Offer((0,), 99))).serial == 2
     assert search.call_count == 1
+
+
+def test_a_gang_with_too_few_places_rules_out_larger_gangs_but_no_smaller_one():
+    larger = [gang(f"g{n}", 3, cpu=f"{1001 + n}m") for n in range(20)]
+    old = pod("old-0", 3, nodeName="a"), pod("old-1", 5, nodeName="a")
+    last = gang("pair", 2, cpu="1400m"), gang("small", 3, cpu="50m")
+    world = World(node("a", 8), old, larger, last).settle()
+    with patch.object(
+        GangRoom, "_in_one_domain", autospec=True, side_effect=GangRoom._in_one_domain
+    ) as counted:
+        world.delete("old-0").settle()
+    assert (len(world.hosts("pair")), len(world.hosts("small"))) == (2, 3)
+    assert counted.call_count < 10
