@@ -163,3 +163,41 @@ def test_a_kept_program_does_not_outlast_a_change_that_bears_on_it(before, chang
     assert world.hosts("web") == ["large"] * 8
     change(world).settle().add(pod("later", labels={"app": "web"})).settle()
     assert world.node_of("later") == "small"
+
+
+def test_a_workloads_own_anti_affinity_coming_into_force_drops_no_kept_program(monkeypatch):
+    shy = pods("shy", 2, **apart(about("shy", HOST)))
+    world = World(fleet(3), pods("web", 2), shy).settle()
+    compiled = calls_of(monkeypatch, Profile, "_program")
+    assert len(world.add(pod("later", labels={"app": "web"})).settle().hosts("web")) == 3
+    assert not compiled
+
+
+def test_a_kept_program_gains_a_waiting_pods_anti_affinity_once_that_pod_is_placed():
+    gated = pod("shy", schedulingGates=[{"name": "wait"}], **apart(about("web", ZONE)))
+    world = World(node("a", 1000, "1Ti", {ZONE: "x"}), gated, pods("web", 2, cpu=0.1)).settle()
+    world.patch("shy", spec={"schedulingGates": [], "nodeName": "a"}).settle()
+    assert not world.add(pod("later", 0.1, labels={"app": "web"})).settle().node_of("later")
+
+
+def test_a_full_quota_does_not_split_the_other_teams_pods_into_many_runs(monkeypatch):
+    queue = [pod(f"p{n}", "10m", namespace="ab"[n % 2]) for n in range(100)]
+    world = World(fleet(3), quota("a", 0, 0), quota("b", 8, 8), queue)
+    calls = calls_of(monkeypatch, kernel, "place")
+    assert len(world.plan().placements) == 50
+    assert len(calls) == 1
+
+
+def test_a_batch_of_many_workloads_that_spread_over_many_hosts_is_one_run(monkeypatch):
+    apps = [f"a{n}" for n in range(300)]
+    queue = [pod(app, labels={"app": app}, **spread(skew(app, HOST, hard=False))) for app in apps]
+    world, calls = World(fleet(1000), queue), calls_of(monkeypatch, kernel, "place")
+    assert len(world.engine.plan(0).placements) == 300
+    assert len(calls) == 1
+
+
+def test_a_batch_whose_first_pod_fits_nowhere_compiles_each_class_only_for_its_turn(monkeypatch):
+    queue = [pod(f"p{n}", 100 + n, labels={"job": f"j{n}"}) for n in range(60)]
+    world, compiled = World(fleet(3), queue), calls_of(monkeypatch, Profile, "_program")
+    assert len(world.engine.plan(0).waits) == 60
+    assert len(compiled) <= 61

@@ -14,6 +14,7 @@ from shoal.engine.actions.allocate.levels import domains_of, has_preferences
 from shoal.engine.actions.allocate.members import MemberSearch
 from shoal.engine.actions.commit import commit, park
 from shoal.engine.actions.consolidate.consolidator import Consolidator
+from shoal.engine.actions.failures import Failures
 from shoal.engine.actions.gang_attempts import commit_gang, park_gang, resume_attempt
 from shoal.engine.actions.hold import own_holds_removed
 from shoal.engine.actions.keep_room import RoomKeeper, naming_kept_room
@@ -37,6 +38,7 @@ from shoal.engine.model.work import BATCH_WORK
 # A smaller batch is placed over the whole cluster, which is cheap enough and finds the best node.
 POOLED_ABOVE = 100
 _MOST_EXTRA_MEMBERS_A_TURN = 1024
+_MANY = 8
 
 
 class Cycle:
@@ -137,20 +139,26 @@ class Cycle:
         room is reserved, which holds the rest.
         """
         state, done, fitting = self._state, 0, not pods[0].holding
+        failures, doubtful = Failures(state), False
         while done < len(pods):
             if fitting:
+                failures.clear()
                 left = pods[done:]
                 placed = state.placer.fill(
-                    left, within=within, pooled=pooled, doubtful=done > 0, bounded=True
+                    left, within=within, pooled=pooled, doubtful=doubtful, bounded=True
                 )
                 commit(left[:placed], state)
                 if (done := done + placed) == len(pods) or (placed and state.cache.work.spent):
                     break
             pod = pods[done]
-            verdict = self._schedule(SchedulingUnit([pod], within=within))
-            done, fitting = done + 1, verdict is None
+            if verdict := failures.verdict_for(pod):
+                park([pod], verdict, state)
+            else:
+                verdict = self._schedule(SchedulingUnit([pod], within=within))
+            done, alike = done + 1, []
             void = self._forecast and pod.lone and not pod.placed
             if verdict and not pod.holding and pod not in state.cache.holds.reservation_of:
+                failures.add(pod, verdict)
                 if void or verdict.reason == QUOTA_EXCEEDED:  # No pod in between can make room.
                     pods[done:] = like_pods_first(pod, pods[done:])
                 if alike := list(takewhile(pod.is_like, islice(pods, done, None))):
@@ -158,8 +166,13 @@ class Cycle:
                 done += len(alike)
                 if void:
                     park(take_like(pod, state.queue), verdict, state)
+            else:
+                failures.clear()
             if void or pod.stage is Stage.RESERVED or state.cache.work.spent:
                 break
+            # A quota that has turned many pods away at once says nothing about the rest.
+            cleared = bool(verdict and verdict.reason == QUOTA_EXCEEDED and len(alike) >= _MANY)
+            fitting, doubtful = cleared or not verdict, doubtful or not cleared
         return done
 
     def _schedule_extra_members(self, unit: SchedulingUnit, gang: Gang) -> None:
