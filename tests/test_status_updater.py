@@ -6,7 +6,9 @@ import msgspec
 import pytest
 
 from shoal.api.core import Pod
-from shoal.kube.writer import MAX_WAITING_EVENTS, Priority
+from shoal.kube.clock import micro_timestamp
+from shoal.kube.writer import Priority
+from shoal.scheduler.events import MAX_WAITING_SCHEDULED
 from shoal.scheduler.status_updater import StatusUpdater
 from tests.objects import pod
 
@@ -20,9 +22,6 @@ class Recorder:
     def submit(self, priority, method, path, body, done, content_type=""):
         request = SimpleNamespace(method=method, body=json.loads(body or "{}"), done=done)
         (self.events if priority is Priority.EVENT else self.patches).append(request)
-
-    def unfinished(self, priority):
-        return len(self.events)
 
     def accept(self, index, name="web"):
         request = self.patches[index]
@@ -98,11 +97,21 @@ async def test_repeats_become_one_series_and_long_notes_are_cut(writer, updater)
     assert updated.body["series"]["count"] == 5
 
 
-def test_a_flood_of_scheduled_events_leaves_room_for_warnings(writer, updater):
-    for index in range(MAX_WAITING_EVENTS):
+def test_a_flood_of_scheduled_events_is_cut_short_and_lets_a_warning_pass(writer, updater):
+    for index in range(2 * MAX_WAITING_SCHEDULED):
         updater.scheduled(waiting(f"p{index}"), "n1")
-    assert len(writer.events) == MAX_WAITING_EVENTS // 2
-    assert writer.events[0].body["note"] == "Successfully assigned default/p0 to n1"
+    bound_by = micro_timestamp()
+    updater.event(waiting(), "Warning", "FailedScheduling", "Scheduling", "full")
+    for event in writer.events:  # Each answer appends the next.
+        event.done(201, b"")
+    assert writer.events.pop(8).body["note"] == "full"
+    assert [event.body["note"] for event in writer.events] == [
+        f"Successfully assigned default/p{index} to n1" for index in range(MAX_WAITING_SCHEDULED)
+    ]
+    assert writer.events[-1].body["eventTime"] <= bound_by
+
+    updater.scheduled(waiting("later"), "n1")
+    assert writer.events[-1].body["regarding"]["name"] == "later"
 
 
 def test_nothing_is_remembered_of_a_scheduled_pod(writer, updater):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,12 +16,12 @@ from shoal.api.prose import printable
 from shoal.kube.clock import micro_timestamp
 from shoal.kube.errors import message_of
 from shoal.kube.login import MERGE_PATCH
-from shoal.kube.writer import Priority, Writer
+from shoal.kube.writer import EVENTS_DROPPED, Done, Priority, Writer
 
 NOTE_BYTES = 1024
 SERIES_SECONDS = 10.0
-SCHEDULED = "Scheduled"
-"""A pod is scheduled only once, so no series is kept for this reason."""
+MAX_WAITING_SCHEDULED = 1000
+_SCHEDULED_AT_ONCE = 8
 _MAX_SERIES = 4096
 
 log = structlog.get_logger()
@@ -39,6 +39,9 @@ class EventRecorder:
         self._writer = writer
         self._instance = instance[:128]
         self._series: OrderedDict[tuple[str, ...], _EventSeries] = OrderedDict()
+        self._scheduled: deque[tuple[Pod, str, float]] = deque()
+        """Each bound pod whose Event waits for its turn, with its node and the time."""
+        self._scheduled_sent = 0
         self._serial = 0
         self._refusals: set[int] = set()
 
@@ -56,12 +59,44 @@ class EventRecorder:
                 delay = 0 if series.count == 2 else SERIES_SECONDS
                 asyncio.get_running_loop().call_later(delay, self._update, series)
             return
+        event = self._event(pod, type, reason, action, note, time.time())
+        event["related"] = _reference(related) if related else None
+        self._series[key] = _EventSeries(event)
+        if len(self._series) > _MAX_SERIES:
+            self._series.popitem(last=False)
+        self._create(event, self._written)
+
+    def scheduled(self, pod: Pod, node: str) -> None:
+        """The Event is made only when its turn comes, so it delays no bind and few warnings."""
+        if self._scheduled_sent < _SCHEDULED_AT_ONCE:
+            self._scheduled_sent += 1
+            self._say_scheduled(pod, node, time.time())
+        elif len(self._scheduled) + self._scheduled_sent < MAX_WAITING_SCHEDULED:
+            self._scheduled.append((pod, node, time.time()))
+        else:
+            EVENTS_DROPPED.inc()
+
+    def _say_scheduled(self, pod: Pod, node: str, at: float) -> None:
+        note = one_line(f"Successfully assigned {pod.key} to {node}", NOTE_BYTES)
+        event = self._event(pod, "Normal", "Scheduled", "Binding", note, at)
+        self._create(event, self._scheduled_written)
+
+    def _scheduled_written(self, status: int, reply: bytes) -> None:
+        if self._scheduled:
+            self._say_scheduled(*self._scheduled.popleft())
+        else:
+            self._scheduled_sent -= 1
+        self._written(status, reply)
+
+    def _event(
+        self, pod: Pod, type: str, reason: str, action: str, note: str, at: float
+    ) -> dict[str, Any]:
         self._serial = max(self._serial + 1, time.time_ns())
-        event = {
+        return {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
             "metadata": {"name": f"{pod.metadata.name[:230].rstrip('.-')}.{self._serial:x}"},
-            "eventTime": micro_timestamp(),
+            "eventTime": micro_timestamp(at),
             "reportingController": pod.spec.scheduler_name[:63].rstrip(".-"),
             "reportingInstance": self._instance,
             "type": type,
@@ -69,17 +104,11 @@ class EventRecorder:
             "action": action,
             "note": note,
             "regarding": _reference(pod),
-            "related": _reference(related) if related else None,
         }
-        if reason != SCHEDULED:
-            self._series[key] = _EventSeries(event)
-        if len(self._series) > _MAX_SERIES:
-            self._series.popitem(last=False)
-        self._create(event)
 
-    def _create(self, event: dict[str, Any]) -> None:
+    def _create(self, event: dict[str, Any], done: Done) -> None:
         body = msgspec.json.encode(event)
-        self._writer.submit(Priority.EVENT, "POST", _collection(event), body, self._written)
+        self._writer.submit(Priority.EVENT, "POST", _collection(event), body, done)
 
     def _update(self, series: _EventSeries) -> None:
         series.update_due = False
@@ -91,7 +120,7 @@ class EventRecorder:
 
     def _updated(self, event: dict[str, Any], status: int, reply: bytes) -> None:
         if status == 404:  # The first was dropped, or has expired.
-            self._create(event)
+            self._create(event, self._written)
         else:
             self._written(status, reply)
 

@@ -21,8 +21,8 @@ from shoal.api.reasons import PRE_BINDING
 from shoal.kube.clock import timestamp
 from shoal.kube.errors import message_of
 from shoal.kube.pacing import backoff
-from shoal.kube.writer import EVENTS_DROPPED, MAX_WAITING_EVENTS, Priority, Writer
-from shoal.scheduler.events import SCHEDULED, EventRecorder, one_line
+from shoal.kube.writer import Priority, Writer
+from shoal.scheduler.events import EventRecorder, one_line
 from shoal.scheduler.lookup import look_up
 
 MESSAGE_BYTES = 8192
@@ -103,12 +103,7 @@ class StatusUpdater:
         update = self._updates.get(pod.key)
         if update and update.pod.metadata.uid == pod.metadata.uid:
             self.forget(pod.key)
-        # Half of the room is kept for warnings, which say what cannot be read off the pod.
-        if self._writer.unfinished(Priority.EVENT) >= MAX_WAITING_EVENTS // 2:
-            EVENTS_DROPPED.inc()
-        else:
-            note = f"Successfully assigned {pod.key} to {node}"
-            self.event(pod, "Normal", SCHEDULED, "Binding", note)
+        self._events.scheduled(pod, node)
 
     def _rewrite(self, update: _StatusUpdate) -> None:
         update.rewrite = None
