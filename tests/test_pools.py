@@ -1,10 +1,12 @@
 """PlacementPolicy in the engine."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 
 from shoal.api.pools import DELETION_COST
+from shoal.engine.plugins import node_pools
 from tests.gangs import controlled, gang
 from tests.objects import node, pod, pods, profile
 from tests.pools import group, owned_then_spot, policy, pools, split
@@ -239,3 +241,19 @@ def test_amid_churn_no_bind_passes_the_cap_and_no_pod_waits_below_it(seed):
             before = len(list(filter(world.node_of, live)))
             after = len(list(filter(world.settle().node_of, live)))
             assert after == max(before, -(-len(live) * percent // 100))
+
+
+def test_a_batch_with_many_policies_lays_out_each_only_once(monkeypatch):
+    lay_out = Mock(wraps=node_pools._lay_out)
+    monkeypatch.setattr(node_pools, "_lay_out", lay_out)
+    monkeypatch.setattr("shoal.engine.cache.nodes._MEMO_ENTRIES", 8)
+    apps = [{"app": f"a{n}"} for n in range(20)]
+    own = [
+        policy(group("owned"), name=app["app"], targets={"podSelector": {"matchLabels": app}})
+        for app in apps
+    ]
+    world = World(
+        pools(owned=8), own, [pod(app["app"] + "-pod", labels=app) for app in apps]
+    ).settle()
+    assert cost(world, "a0-pod") == "100"
+    assert lay_out.call_count == len(apps)

@@ -14,7 +14,6 @@ from shoal.engine.cache.trackers.pools import PoolTracker
 from shoal.engine.framework.plugin import Allocator
 from shoal.engine.framework.terms import CountKind, CountRule, NodeBias, NodeMask, Scaling, Term
 from shoal.engine.model.allocation import Allocation
-from shoal.engine.model.arrays import Ints
 from shoal.engine.model.events import ClusterEvent
 from shoal.engine.model.facts import NodeGroupAtCap
 from shoal.engine.model.pod import PodState
@@ -26,8 +25,6 @@ _COST_A_RANK = 100
 class _Layout(NamedTuple):
     policy: PlacementPolicy
     """Kept alive, since the layout is filed under its `id`."""
-    rank: Ints
-    """For each node: 1 in the lowest group, and upwards from there. 0 in none."""
     groups: list[tuple[NodeGroup, Topology]]
     terms: list[Term]
 
@@ -66,7 +63,9 @@ class NodePools(Allocator):
         capped_pods = cache.pools.capped_pods(pod.cls)
         if not capped_pods or DELETION_COST in pod.cls.annotations:
             return None
-        rank = _layout(capped_pods.policy, cache.nodes).rank[node]
+        # Not from the layout, which a batch with many policies has pushed out of the memo by now.
+        policy = capped_pods.policy
+        rank = _rank(policy.group_of(cache.nodes.objects[node].metadata.labels), policy)
         return Allocation(annotations={DELETION_COST: str(rank * _COST_A_RANK)})
 
 
@@ -74,16 +73,23 @@ def _layout(policy: PlacementPolicy, nodes: Nodes) -> _Layout:
     return nodes.memo((NodePools, id(policy)), lambda: _lay_out(policy, nodes))
 
 
+def _rank(group: NodeGroup | None, policy: PlacementPolicy) -> int:
+    """1 for the policy's lowest group, and upwards from there. 0 for none."""
+    if group is None:
+        return 0
+    return len({g.priority for g in policy.spec.node_groups if g.priority <= group.priority})
+
+
 def _lay_out(policy: PlacementPolicy, nodes: Nodes) -> _Layout:
-    priorities = sorted({group.priority for group in policy.groups})
+    highest = len({group.priority for group in policy.spec.node_groups})
     rank, groups = np.zeros(nodes.size, np.int64), []
     for group in policy.groups:
         members = nodes.matching(selector(group.node_selector)) & (rank == 0)
-        rank[members] = 1 + priorities.index(group.priority)
+        rank[members] = _rank(group, policy)
         groups.append((group, Topology.of(members.astype(np.int32), 1)))
-    terms: list[Term] = [NodeBias(rank * 100 / max(len(priorities), 1), Scaling.AS_GIVEN)]
+    terms: list[Term] = [NodeBias(rank * 100 / max(highest, 1), Scaling.AS_GIVEN)]
     if not policy.allows_other_nodes:
         terms.append(
             NodeMask(rank > 0, f"node(s) were in no group of PlacementPolicy {policy.key}")
         )
-    return _Layout(policy, rank, groups, terms)
+    return _Layout(policy, groups, terms)
