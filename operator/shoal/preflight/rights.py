@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-import yaml
-
 from shoal.api.core import JsonObject
 from shoal.api.home import DEFAULT_HOME
 from shoal.api.kinds import Kind
@@ -14,6 +12,7 @@ from shoal.api.prose import counted, listed
 from shoal.controllers.access import Permission, missing_permissions
 from shoal.kube.errors import ApiError, explain
 from shoal.kube.login import Session
+from shoal.offline.yaml_stream import parse_yaml
 from shoal.preflight.finding import PreflightFinding, Severity
 from shoal.sandbox import shipped
 
@@ -81,11 +80,10 @@ def _objects_in(path: Path, home: str) -> Iterator[JsonObject]:
     """The objects of a YAML file, or of a folder's kustomization."""
     if path.is_dir():
         index = next(each for each in path.iterdir() if each.stem.lower() == "kustomization")
-        for name in yaml.safe_load(index.read_text())["resources"]:
+        for name in next(parse_yaml(index.read_text())).value["resources"]:
             yield from _objects_in(path / name, home)
         return
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    for obj in filter(None, yaml.load_all(path.read_text(), loader)):
+    for obj in filter(None, (each.value for each in parse_yaml(path.read_text()))):
         ours = {field: home for field, value in obj["metadata"].items() if value == DEFAULT_HOME}
         yield obj | {"metadata": obj["metadata"] | ours}
 
