@@ -15,6 +15,7 @@ from shoal.engine.framework.terms import (
     CountKind,
     CountRule,
     Curve,
+    Gauge,
     GpuFit,
     HamiFit,
     MovingLimit,
@@ -187,9 +188,21 @@ class Program:
     def admits(self, pod: PodState, node: int) -> bool:
         if self.refusal or not self.nodes.alive[node]:
             return False
-        return all(mask.allowed[node] for mask in self.masks) and all(
-            over[0] <= 0 for over in self.excess(pod, np.array([node])).values()
-        )
+        if not all(mask.allowed[node] for mask in self.masks):
+            return False
+        if self._plain_gauges is None:
+            return all(over[0] <= 0 for over in self.excess(pod, np.array([node])).values())
+        # For one node, the kernel's arrays would cost ten times as much as the answer.
+        self.nodes.work.charge(2 + len(self._plain_gauges))
+        return all(g.need(pod) <= g.limit[node] - g.used[node] for g in self._plain_gauges)
+
+    @cached_property
+    def _plain_gauges(self) -> list[Gauge] | None:
+        """The capacities' gauges, if a pod must fit under each and has no other moving limit."""
+        if self.cards or self.hami or any(term.hard for term, _ in self.counters):
+            return None
+        gauges = [term.gauge for term in self.capacities if not term.waiver]
+        return gauges if len(gauges) == len(self.capacities) else None
 
     def helped_by_eviction(self, pod: PodState, excess: dict[MovingLimit, Ints]) -> Bools:
         """The nodes where evicting other pods might clear every rule that rejects the pod."""
