@@ -63,7 +63,7 @@ def hold(
     with state.cache.savepoint() as savepoint:
         savepoint.remove(once_gone)
         for pod, node in assignments.items():
-            state.placer.assign(pod, node, state.compile(pod.cls))
+            state.placer.assign(pod, node, state.profile.compiler(state.cache)(pod.cls))
         allocations = {pod: pod.allocations for pod in assignments}
         if rest := _rest_of_min_resources(unit, assignments, state):
             allocations[next(iter(assignments))] += (rest,)

@@ -92,7 +92,7 @@ class Placer:
         """Assigns each pod to the node given for it, or none of them."""
         with self._cache.savepoint() as savepoint:
             for pod, node in assignments.items():
-                program = self._profile.compile(pod.cls, self._cache)
+                program = self._profile.compiler(self._cache)(pod.cls)
                 if not (self._admission.admits_on(pod, node) and program.admits(pod, node)):
                     return False
                 self.assign(pod, node, program)

@@ -107,7 +107,7 @@ class _Fit:
 
     def compile(self) -> Program:
         """Call it before any pod is taken off: the program then has the rules of all of them."""
-        program = self._profile.compile(self._pod.cls, self._cache)
+        program = self._profile.compiler(self._cache)(self._pod.cls)
         stale = any(mask.relieved_by_eviction or mask.pod_counts for mask in program.masks)
         self._program = None if stale or program.alone or program.refusal else program
         return program
