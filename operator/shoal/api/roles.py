@@ -45,9 +45,10 @@ def has_head_role(labels: Labels) -> bool:
     """Whether a pod is a master, driver or the like. Shoal's own label overrules the others."""
     if ROLE_LABEL in labels:
         return labels[ROLE_LABEL].lower() in HEAD_ROLES
-    return labels.get(WORKER_INDEX) == "0" or any(
-        labels[key].lower() in HEAD_ROLES for key in _WORKLOADS_ROLE_LABELS if key in labels
-    )
+    for key in _WORKLOADS_ROLE_LABELS:
+        if key in labels and labels[key].lower() in HEAD_ROLES:
+            return True
+    return labels.get(WORKER_INDEX) == "0"
 
 
 @lru_cache(maxsize=64)

@@ -1,5 +1,7 @@
 """Makes a scheduling unit of a gang's waiting members."""
 
+import functools
+
 from shoal.api.errors import ShoalError
 from shoal.api.limits import GANG_MINIMUM
 from shoal.api.quantity import amounts
@@ -42,20 +44,22 @@ def unit_of_gang(
         raise GangNotReadyError(facts.TooFewMembers(gang.key, gang.minimum, present, absent))
     largest = {r: int(nodes.allocatable(r).max(initial=0)) or 1 for r in nodes.offered()}
 
-    def size(pod: PodState) -> list[float]:
-        shares = (n / largest.get(r, 1) for r, n in pod.demand.items() if r != "pods")
+    @functools.cache
+    def size(*demand: tuple[str, int]) -> list[float]:
+        shares = (n / largest.get(r, 1) for r, n in demand if r != "pods")
         return sorted(shares, reverse=True)
 
     cache.work.charge(12 * len(waiting))  # Sorting them, and queueing them again.
     members = sorted(waiting, key=lambda pod: (pod.failures, pod.name))
-    members.sort(key=size, reverse=True)
+    members.sort(key=lambda pod: size(*pod.demand.items()), reverse=True)
     unit = SchedulingUnit(members, still_needed(gang, waiting), gang, roles=roles)
     heads = heads_of(gang)
     if unit.needed:
         unit.heads = frozenset(heads.intersection(waiting))
-        _check_heads(gang, unit)
+        required = needed_heads(gang, heads)
+        _check_heads(gang, required - unit.heads)
         if roles and unit.heads:  # The roles' minimums may leave no place for the heads.
-            every = needed_heads(gang) and not counted
+            every = required and not counted
             least = len(unit.heads) if every else 1
             unit.needed = max(unit.needed, beside_heads(roles, unit.heads) + least)
     else:
@@ -79,8 +83,8 @@ def _check_roles(gang: Gang, roles: tuple[RoleNeed, ...], waiting: list[PodState
             raise GangNotReadyError(short)
 
 
-def _check_heads(gang: Gang, unit: SchedulingUnit) -> None:
-    absent = [pod for pod in needed_heads(gang) - unit.heads if not pod.placed]
+def _check_heads(gang: Gang, not_waiting: set[PodState]) -> None:
+    absent = [pod for pod in not_waiting if not pod.placed]
     if head := min(absent, key=lambda pod: pod.name, default=None):
         raise GangNotReadyError(facts.HeadAbsent(gang.key, _absent(head)))
 

@@ -11,9 +11,7 @@ def heads_of(gang: Gang) -> set[PodState]:
     minimum, and then any of them will do.
     """
     members = [pod for pod in gang.members if not pod.terminating]
-    alike = {(pod.cls, gang.role_of(pod)): pod for pod in members}
-    leading = {kind for kind, pod in alike.items() if gang.is_head(pod)}
-    by_role = {pod for pod in members if leading and (pod.cls, gang.role_of(pod)) in leading}
+    by_role = set(filter(gang.is_head, members))
     highest = max((pod.priority for pod in members), default=0)
     by_priority = {pod for pod in members if pod.priority == highest}
     if len(by_priority) == len(members):
@@ -22,7 +20,7 @@ def heads_of(gang: Gang) -> set[PodState]:
     return both if len(both) <= gang.minimum else by_role or by_priority
 
 
-def needed_heads(gang: Gang) -> set[PodState]:
-    """The heads that the gang can neither start nor go on without."""
-    heads = heads_of(gang)
+def needed_heads(gang: Gang, heads: set[PodState] | None = None) -> set[PodState]:
+    """The heads that the gang can neither start nor go on without. `heads` is from `heads_of`."""
+    heads = heads_of(gang) if heads is None else heads
     return heads if len(heads) <= gang.minimum else set()

@@ -109,9 +109,11 @@ def tightest_first(
         enough &= share >= 1
         left_over += share
     enough[0] = False
-    order = np.lexsort(np.stack([left_over, by_domain(places_for(members[:1], room))]))
     nodes.work.charge(100 + 3 * len(members) + nodes.size / 5)
-    for domain in order[enough[order]].tolist():
+    if not len(found := np.flatnonzero(enough)):
+        return
+    order = np.lexsort((left_over[found], by_domain(places_for(members[:1], room))[found]))
+    for domain in found[order].tolist():
         yield usable & (topology.domain == domain)
 
 
