@@ -275,6 +275,8 @@ def _barred(
                     if isinstance(term, NodeMask):
                         allowed &= term.allowed
         usable |= allowed
+        if np.count_nonzero(usable) == len(cache.nodes):
+            break
     if closed is not None:
         usable &= ~closed
     return np.packbits(cache.nodes.alive & ~usable, bitorder="little").tobytes().rstrip(b"\0")
