@@ -157,3 +157,11 @@ def test_a_resumed_search_ends_though_the_cluster_changes_before_every_turn():
         step(world)
     assert world.hosts("uneven") == ["taken-0", "taken-1"]
     assert sorted(world.evicted) == ["on-taken-0", "on-taken-1"]
+
+
+def test_a_namespace_that_has_just_gone_between_does_so_again_after_the_next_turn():
+    world = World(hosts(120), uneven_gang())
+    for name in ("first", "second", "third"):
+        step(world, seconds=0.2)
+        step(world.add(pod(name, "10m", namespace="other")), seconds=0)
+        assert world.node_of(f"other/{name}")

@@ -18,6 +18,8 @@ _TURN_SECONDS = 0.15
 _TURN_WORK = BATCH_WORK
 # A batch is cheap if it costs no more than this for each pod that it places.
 _WORK_A_PLACEMENT = 100
+# A batch of one plain pod is not cheap, and must not make its namespace step aside.
+_LEAST_COSTLY = BATCH_WORK / 10
 # Pods that go between may take room from those that stepped aside, so only this many do.
 _MOST_BETWEEN = 512
 
@@ -26,7 +28,8 @@ class ActivePods(Heap):
     def __init__(self) -> None:
         super().__init__()
         self._costly: set[str] = set()
-        """The namespaces that have had pods in a costly batch in this turn."""
+        self._work_of: dict[str, float] = {}
+        """For each namespace, the work of the costly batches that it has had in this turn."""
         self._since, self._work = math.inf, 0.0
         self._aside = False
         self._gone_between = 0
@@ -75,7 +78,10 @@ class ActivePods(Heap):
     ) -> None:
         """`served` had their turn in a batch that began at `now`, and cost that much work."""
         if work > _WORK_A_PLACEMENT * placed:
-            self._costly.update(pod.cls.namespace for pod in served)
+            for namespace in {pod.cls.namespace for pod in served}:
+                self._work_of[namespace] = own = self._work_of.get(namespace, 0) + work
+                if own >= _LEAST_COSTLY:
+                    self._costly.add(namespace)
             self._since, self._work = min(self._since, now), self._work + work
         if self._aside:
             self._gone_between += len(served)
@@ -89,6 +95,7 @@ class ActivePods(Heap):
         if self._aside:
             self._reorder(list(self._entries.values()))
         self._costly.clear()
+        self._work_of.clear()
         self._since, self._work, self._aside, self._gone_between = math.inf, 0.0, False, 0
 
     def _reorder(self, entries: list[tuple[Any, ...]]) -> None:
