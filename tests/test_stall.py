@@ -1,11 +1,14 @@
 """One namespace's awkward work does not hold up another's pods."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from shoal.api.gangs import GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from shoal.engine.actions.preempt import search
 from shoal.engine.model.work import BATCH_WORK
 from tests.gangs import group, members
-from tests.objects import node, pod, pods
+from tests.objects import manifest, node, pod, pods
 from tests.rules import HOST, about, apart, listens, skew, spread
 from tests.world import World
 
@@ -165,3 +168,66 @@ def test_a_namespace_that_has_just_gone_between_does_so_again_after_the_next_tur
         step(world, seconds=0.2)
         step(world.add(pod(name, "10m", namespace="other")), seconds=0)
         assert world.node_of(f"other/{name}")
+
+
+WIDE = 400
+
+
+def wide_gang_paused(*, each_node=1):
+    """Each member needs a node's victims. Those of the first nodes are the least important."""
+    low = [
+        pod(f"low-{n}-{i}", 4 // each_node, labels={"n": str(n)}, nodeName=f"n{n:03}", priority=n)
+        for n in range(WIDE + 20)
+        for i in range(each_node)
+    ]
+    wide = members("wide", WIDE, cpu=4, priority=1000)
+    world = World(hosts(WIDE + 20), low, group("wide", WIDE), wide)
+    while step(world, seconds=0) and not world.engine.cache.searches.paused:
+        pass
+    assert world.engine.cache.searches.paused
+    assert not world.evicted
+    return world
+
+
+def victims_nodes(world):
+    assert len(world.settle().hosts("wide")) == WIDE
+    return {int(name.split("-")[1]) for name in world.evicted}
+
+
+def test_a_gangs_search_for_victims_pauses_between_members_and_takes_the_same_victims():
+    world = wide_gang_paused(each_node=2)
+    world.now += 0.2
+    step(world.add(pod("plain", "0", namespace="other")))
+    assert world.node_of("other/plain")
+    assert victims_nodes(world) == set(range(WIDE))
+
+
+def test_a_paused_search_does_not_look_for_a_members_victims_twice(monkeypatch):
+    monkeypatch.setattr(search, "pick", pick := Mock(wraps=search.pick))
+    victims_nodes(wide_gang_paused())
+    assert pick.call_count == WIDE
+
+
+def test_a_victim_chosen_before_a_pause_is_spared_if_a_budget_now_guards_it():
+    spec, status = {"selector": {"matchLabels": {"n": "0"}}}, {"disruptionsAllowed": 0}
+    guard = manifest("policy/v1", "PodDisruptionBudget", "n0", "default", spec=spec, status=status)
+    assert victims_nodes(wide_gang_paused().add(guard)) == set(range(1, WIDE + 1))
+
+
+def test_a_node_chosen_before_a_pause_is_given_up_if_the_member_no_longer_fits_there():
+    world = wide_gang_paused().add(pod("high", 1, nodeName="n000", priority=2000))
+    assert victims_nodes(world) == set(range(1, WIDE + 1))
+
+
+def test_room_that_opens_during_a_pause_is_taken_before_any_victims():
+    world = wide_gang_paused().add(node("new", 4 * (WIDE - 2), allocatable={"pods": WIDE}))
+    assert len(victims_nodes(world)) == 2
+
+
+def test_a_gangs_search_for_victims_ends_though_its_victims_keep_ending():
+    world = wide_gang_paused(each_node=2)
+    for n in range(10):
+        if not world.evicted:
+            step(world.delete(f"low-{n}-0"))
+    assert world.evicted
+    assert victims_nodes(world) == set(range(WIDE))

@@ -33,8 +33,10 @@ class SearchProgress:
         self.missed: ClusterEvents | None = None
         """What has changed since the search first paused. None if it never has."""
         self._steps: _Steps = {}
-        self._pause_at: float | None = None
         self._kept: dict[object, Any] = {}
+        self._furthest = 0
+        """The most advances that a turn has made, outside of steps that have failed."""
+        self.begin_turn()
 
     def note(self, events: ClusterEvents) -> None:
         missed = self.missed = self.missed or ClusterEvents()
@@ -43,7 +45,9 @@ class SearchProgress:
         missed.counts.update(events.counts)
 
     def begin_turn(self) -> None:
-        self._pause_at = None
+        self._pause_at: float | None = None
+        self._advances = 0
+        self._began = self._caught_up = self._work.done if self._work else 0.0
 
     def attempt(
         self, key: Hashable, step: Callable[[], T], succeeded: Callable[[T], object] = bool
@@ -54,7 +58,7 @@ class SearchProgress:
         """
         if self._work is None:
             return step()
-        outer, began = self._steps, self._work.done
+        outer, began, advances = self._steps, self._work.done, self._advances
         known = outer.setdefault(key, {})
         if isinstance(known, _FailedStep):
             remembered: T = known.result
@@ -68,6 +72,8 @@ class SearchProgress:
             self._steps = outer
         if not succeeded(result):
             outer[key] = _FailedStep(result)
+            if self._advances > advances:  # Later turns skip the step, and so its advances.
+                self._advances = self._furthest = advances
             if self._pause_at is None:
                 self._pause_at = began + BATCH_WORK
         return result
@@ -92,6 +98,21 @@ class SearchProgress:
         if self._pause_at is None:
             self._pause_at = self._work.done + BATCH_WORK
         elif self._work.done >= self._pause_at:
+            raise SearchPausedError
+
+    def advance(self) -> None:
+        """A step that each turn must go through again calls this as it goes, and may be paused.
+
+        A turn first gets as far as the last, and then spends at least as much work on going
+        further. So the search ends, and catching up costs no more than the search itself.
+        """
+        if self._work is None:
+            return
+        self._advances += 1
+        if self._advances <= self._furthest:
+            self._caught_up = self._work.done
+        elif self._work.done - self._caught_up >= max(BATCH_WORK, self._caught_up - self._began):
+            self._furthest = self._advances
             raise SearchPausedError
 
 

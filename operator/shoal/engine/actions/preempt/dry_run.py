@@ -1,7 +1,7 @@
 """Simulates a preemption: which nodes a scheduling unit would get, and with which victims."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -22,11 +22,12 @@ from shoal.engine.actions.allocate.pod_sets import SetMembers, pod_sets_among
 from shoal.engine.actions.allocate.pruning import DomainPruner
 from shoal.engine.actions.allocate.unlike import UnlikeMembers
 from shoal.engine.actions.preempt.arranged import make_room_for
-from shoal.engine.actions.preempt.cost import EvictionCost
+from shoal.engine.actions.preempt.cost import FREE, EvictionCost
+from shoal.engine.actions.preempt.earlier_turns import EarlierTurns
 from shoal.engine.actions.preempt.fewer_gangs import GangCover, QuotaNeed
 from shoal.engine.actions.preempt.policy import VictimPolicy
 from shoal.engine.actions.preempt.preferences import preferred_preemption
-from shoal.engine.actions.preempt.search import NodeSearch
+from shoal.engine.actions.preempt.search import NodeCandidate, NodeSearch
 from shoal.engine.actions.preempt.totals import (
     counted_under,
     make_room_in_quota,
@@ -36,7 +37,7 @@ from shoal.engine.actions.preempt.victims import Preemption, reprieve
 from shoal.engine.actions.state import CycleState
 from shoal.engine.cache.trackers.quota_limits import Shortfall
 from shoal.engine.cache.undo import Savepoint
-from shoal.engine.model.arrays import Bools, Floats
+from shoal.engine.model.arrays import Bools, Ints
 from shoal.engine.model.pod import Assignments, PodState
 from shoal.engine.model.unit import SchedulingUnit
 
@@ -138,8 +139,11 @@ class DryRun:
             self._start_afresh()
             return self._cheapest(within)
 
+        return self._unit.progress.attempt(self._key(within), afresh)
+
+    def _key(self, within: Bools) -> Hashable:
         domain = None if self._first_domain is None else node_set(self._first_domain)
-        return self._unit.progress.attempt((self._policy.evicts, node_set(within), domain), afresh)
+        return self._policy.evicts, node_set(within), domain
 
     def _start_afresh(self) -> None:
         """Drops the search and the policy, which describe the cache as an earlier try left it."""
@@ -216,9 +220,10 @@ class DryRun:
         on = placed.node[rows]
 
         @functools.cache
-        def room(resource: str) -> Floats:
+        def room(resource: str) -> Ints:  # Whole numbers divide many times quicker.
             freed = np.bincount(on, placed.demand(resource)[rows], nodes.size)
-            return np.maximum(nodes.allocatable(resource) - nodes.used(resource) + freed, 0)
+            most = nodes.allocatable(resource)
+            return np.clip(most - nodes.used(resource) + freed, 0, most).astype(np.int64)
 
         return room
 
@@ -267,20 +272,32 @@ class DryRun:
         """Assigns a node to every member that is needed, or to none."""
         members, assignments = self._unit.smallest, Assignments()
         members = list(dict.fromkeys([*(p for own in self._sets for p in own.members), *members]))
+        if earlier := self._earlier_turns(within):
+            assignments = earlier.assign_again(self._policy, savepoint)
+            members = [pod for pod in members if pod not in assignments]
         for _ in range(2):  # A member may need to be near one that comes later.
             failed: list[PodState] = []
             for pod in members:
-                if not (failed and pod.is_like(failed[-1])) and self._assign(
-                    pod, self._nodes_for(pod, within), savepoint
+                if (failed and pod.is_like(failed[-1])) or not (
+                    room := self._assign(pod, self._nodes_for(pod, within), savepoint)
                 ):
-                    assignments[pod] = pod.node
-                else:
                     failed.append(pod)
+                    continue
+                assignments[pod] = pod.node
+                if earlier:
+                    earlier.note(pod, room)
             if not failed or len(failed) == len(members):
                 break
             members = failed
         savepoint.restore(assignments)
         return Assignments() if failed else assignments
+
+    def _earlier_turns(self, within: Bools) -> EarlierTurns | None:
+        """None if the attempt may not pause: shares and lost work change from turn to turn."""
+        if not self._unit.gang or self._policy.borrowers or self._policy.work:
+            return None
+        attempt = self._key(within), tuple(self._breakable or ())
+        return EarlierTurns(attempt, within, self._unit.progress, self._state)
 
     def _make_room_by_arrangement(self, within: Bools, savepoint: Savepoint) -> Assignments:
         """Chooses unlike members' nodes together, after choosing one by one has failed."""
@@ -295,10 +312,10 @@ class DryRun:
         arrangement = unlike.arrangement_in(self._room_without_candidates(), within)
         return make_room_for(arrangement, within, self._policy, savepoint, self._state)
 
-    def _assign(self, pod: PodState, within: Bools, savepoint: Savepoint) -> bool:
+    def _assign(self, pod: PodState, within: Bools, savepoint: Savepoint) -> NodeCandidate | None:
         fill, doubtful = self._placer.fill, self.search is not None
         if not self._fits_nowhere and fill([pod], within=within, doubtful=doubtful, in_quota=False):
-            return True
+            return NodeCandidate(FREE, pod.node, [], [])
         progress, gangs = self._unit.progress, tuple(self._breakable or ())
         step, room = (pod, len(savepoint.before), self._policy.evicts, gangs), None
         if self.search and self.search.serves(pod) and not self._teams_have_changed_places():
@@ -310,12 +327,12 @@ class DryRun:
             self.search = NodeSearch(pod, self._profile, self._policy, within)
             room = self.search.best(pod, progress, step)
         if room is None:
-            return False
+            return None
         assert self.search
         self.search.changed([room.node, *(victim.node for victim in room.victims)])
         savepoint.remove(room.victims + room.awaited)
-        self._placer.assign(pod, room.node, self._profile.compile(pod.cls, self._cache))
-        return True
+        self._placer.assign(pod, room.node, self._profile.compiler(self._cache)(pod.cls))
+        return room
 
     def _teams_have_changed_places(self) -> bool:
         """Whether the next member should reclaim from another team than the search expects."""

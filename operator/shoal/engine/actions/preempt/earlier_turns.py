@@ -1,0 +1,94 @@
+"""Lets a gang's search for victims pause between two members, and carry on in a later turn.
+
+A pause undoes every move. The next turn gives each member the node and the victims that it had,
+which is several times cheaper than a search, unless the cluster has changed in a way that matters.
+"""
+
+from collections.abc import Hashable
+
+from shoal.engine.actions.preempt.cost import FREE
+from shoal.engine.actions.preempt.policy import VictimPolicy
+from shoal.engine.actions.preempt.search import NodeCandidate
+from shoal.engine.actions.state import CycleState
+from shoal.engine.cache.undo import Savepoint
+from shoal.engine.model.arrays import Bools
+from shoal.engine.model.pod import Assignments, PodState
+from shoal.engine.model.pod_sets import PodSet
+from shoal.engine.model.progress import SearchProgress
+
+_WORK_A_CHECK = 15
+
+
+def _rooms_by_attempt() -> dict[Hashable, dict[PodState, NodeCandidate]]:
+    return {}
+
+
+class EarlierTurns:
+    def __init__(
+        self, attempt: Hashable, within: Bools, progress: SearchProgress, state: CycleState
+    ) -> None:
+        """`attempt` tells this attempt from the unit's others, and is the same in each turn."""
+        self._progress, self._state = progress, state
+        self._rooms = progress.kept(_rooms_by_attempt).setdefault(attempt, {})
+        changed = progress.missed.nodes if progress.missed else ()
+        self._opened = within & state.cache.nodes.only(*changed)
+        """The nodes that may have gained room since the search first paused."""
+        self._last_miss: PodState | None = None
+
+    def note(self, pod: PodState, room: NodeCandidate) -> None:
+        """The member has been given this room. May pause the search."""
+        self._rooms[pod] = room
+        self._progress.advance()
+
+    def assign_again(self, policy: VictimPolicy, savepoint: Savepoint) -> Assignments:
+        """Assigns the members that need no new search, and removes their victims."""
+        assignments, unsettled = Assignments(), set[PodSet]()
+        for pod, before in list(self._rooms.items()):
+            # A pod set's later members follow its earlier ones, so they are searched for too.
+            follows = not unsettled.isdisjoint(pod.cls.pod_sets)
+            if not follows and (room := self._assign(pod, before, policy, savepoint)):
+                assignments[pod] = room.node
+                self.note(pod, room)
+            else:
+                del self._rooms[pod]
+                unsettled.update(pod.cls.pod_sets)
+        return assignments
+
+    def _assign(
+        self, pod: PodState, room: NodeCandidate, policy: VictimPolicy, savepoint: Savepoint
+    ) -> NodeCandidate | None:
+        state, leaving = self._state, room.victims + room.awaited
+        if leaving and self._fits_on_an_opened_node(pod):
+            if pod.cls.pod_sets or not state.placer.fill(
+                [pod], within=self._opened, in_quota=False
+            ):
+                return None
+            return NodeCandidate(FREE, pod.node, [], [])
+        state.cache.work.charge(_WORK_A_CHECK)
+        if leaving and (self._opened[room.node] or not _allows(policy, room)):
+            return None
+        savepoint.remove(leaving)
+        program = state.profile.compiler(state.cache)(pod.cls)
+        if not program.admits(pod, room.node):
+            savepoint.restore(leaving)
+            return None
+        state.placer.assign(pod, room.node, program)
+        return room
+
+    def _fits_on_an_opened_node(self, pod: PodState) -> bool:
+        if not self._opened.any() or (self._last_miss and pod.is_like(self._last_miss)):
+            return False
+        if not (fits := bool(self._state.compile(pod.cls).feasible(pod)[self._opened].any())):
+            self._last_miss = pod
+        return fits
+
+
+def _allows(policy: VictimPolicy, room: NodeCandidate) -> bool:
+    """Whether the policy still gives these victims, at the same cost, and each gang whole."""
+    broken = {pod.gang for pod in policy.gangs.breaking(room.victims) if pod.gang}
+    return (
+        all(pod.placed and policy.is_going(pod) for pod in room.awaited)
+        and all(pod.staying and policy.is_candidate(pod) for pod in room.victims)
+        and policy.cost(room.victims) == room.cost
+        and all(set(room.victims).issuperset(gang.staying_members()) for gang in broken)
+    )
