@@ -25,3 +25,9 @@ def test_the_scheduler_lists_before_it_imports_the_engine_and_imports_only_what_
     assert not {"shoal.engine", "numpy", "numba"} & set(at_list)
     assert "numba" in at_bind
     assert [name for name in at_bind if name.startswith(NEVER)] == []
+
+
+def test_a_command_that_reads_files_imports_no_http_client():
+    probe = "import sys, shoal.offline.planning, shoal.offline.why.ask; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"aiohttp", "kubernetes_asyncio"} & set(imported)

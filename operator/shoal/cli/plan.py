@@ -87,6 +87,7 @@ def plan(
     if "-" in paths and "-" in (snapshot or ()):
         raise typer.BadParameter("only one of -f and --snapshot can read standard input")
 
+    sources.collect_rarely()
     from shoal.cli.plan_report import as_data, as_markdown, as_text
     from shoal.offline.manifests import read_manifests
     from shoal.offline.planning import forecast

@@ -48,6 +48,7 @@ def why(
 ) -> None:
     """Say why a pod, gang or workload waits and what would start it, or how a node scores."""
     started = time.monotonic()
+    sources.collect_rarely()
     kind, name, more_files = _subject(words)
     if more_files and not files:
         raise typer.BadParameter(

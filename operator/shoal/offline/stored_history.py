@@ -1,21 +1,23 @@
 """Finds fair share's usage history, in a cluster or among manifests."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shoal.api.errors import ShoalError
 from shoal.api.fair_share import ShareSettings
 from shoal.api.kinds import CONFIG_MAPS
 from shoal.api.usage_history import HISTORY_CONFIG_MAP, HISTORY_KEY, history_in
 from shoal.kube.errors import ApiError
-from shoal.kube.login import Session
 from shoal.offline.manifests import Manifest
 from shoal.offline.snapshot import Snapshot
+
+if TYPE_CHECKING:  # Reading files needs no HTTP client, which is slow to import.
+    from shoal.kube.login import Session
 
 _LEFT_OUT = "past usage is left out of fair shares"
 
 
-async def add_live_history(session: Session, home: str, snapshot: Snapshot) -> None:
+async def add_live_history(session: "Session", home: str, snapshot: Snapshot) -> None:
     """It is read only if a profile uses it, so that no other cluster's users need the right."""
     rules = (spec.plugins.capacity_scheduling for spec in snapshot.profiles.values())
     if ShareSettings.of(rules).half_life:
@@ -32,7 +34,7 @@ def add_given_history(manifests: Iterable[Manifest], namespace: str, snapshot: S
 
 
 async def fetch_history(
-    session: Session, home: str, warn: Callable[[str], None]
+    session: "Session", home: str, warn: Callable[[str], None]
 ) -> list[dict[str, Any]]:
     """The ConfigMap, if there is one, with only what is read of it."""
     try:
