@@ -114,13 +114,18 @@ class SuggestionSearch:
                 proofs[size] = self._play([*path, (remedy, size)], others)
             return proofs[size] is not None
 
+        def starts_behind_all(size: int) -> bool:
+            if proven := starts(ahead, size):  # There is an answer now, and only its size is open.
+                self._replay.deadline = self._deadline_if_found
+            return proven
+
         ahead, most = self._unit.ahead, remedy.most
         size = _least(1, 1, most, partial(starts, self._moving))
         if size and len(self._moving) < len(ahead):
             proofs.clear()
             try:
                 guess = min(size + remedy.for_those_ahead, most)
-                size = _least(size, guess, most, partial(starts, ahead))
+                size = _least(size, guess, most, starts_behind_all)
             except OutOfTimeError:
                 if proven := [size for size, proof in proofs.items() if proof]:
                     self._offer(proofs[min(proven)])
