@@ -217,7 +217,7 @@ class Reserver:
             holders = [
                 reservation.owner
                 for reservation, pods in in_force.items()
-                if verdict.helpful[list(_nodes_of(pod.position for pod in pods))].any()
+                if any(verdict.helpful[node] for pod in pods for node in nodes_held(pod.position))
             ]
         elif verdict.reason == QUOTA_EXCEEDED and self._cache.quotas.reserved:
             scopes = {short.quota for short in self._state.admission.shortfalls(unit)}
