@@ -10,6 +10,7 @@ from shoal.engine.model.work import BATCH_WORK
 from tests.gangs import group, members
 from tests.objects import manifest, node, pod, pods
 from tests.rules import HOST, about, apart, listens, skew, spread
+from tests.tenants import quota
 from tests.world import World
 
 ON_A_HOST = {REQUIRED_TOPOLOGY: HOST}
@@ -231,3 +232,39 @@ def test_a_gangs_search_for_victims_ends_though_its_victims_keep_ending():
             step(world.delete(f"low-{n}-0"))
     assert world.evicted
     assert victims_nodes(world) == set(range(WIDE))
+
+
+def test_members_that_differ_only_in_a_label_share_a_search(monkeypatch):
+    monkeypatch.setattr(search, "Bounds", bounds := Mock(wraps=search.Bounds))
+    low = [pod(f"low-{n}", 4, nodeName=f"n{n:03}") for n in range(70)]
+    indexed = [
+        pod(f"job-{n}", 4, labels={GROUP_LABEL: "job", "index": str(n)}, priority=9)
+        for n in range(70)
+    ]
+    assert len(World(hosts(70), low, group("job", 70), indexed).settle().evicted) == 70
+    assert bounds.call_count < 5
+
+
+def reclaiming_gang(victims_cpu):
+    cpus = 4 * WIDE
+    lent = [
+        pod(f"low-{n}-{i}", cpu, namespace="lender", nodeName=f"n{n:03}")
+        for n in range(WIDE)
+        for i, cpu in enumerate(victims_cpu)
+    ]
+    quotas = quota("default", cpus, cpus), quota("lender", 0, cpus)
+    return World(hosts(WIDE), quotas, lent, group("wide", 300), members("wide", 300, cpu=3))
+
+
+def test_a_victim_chosen_before_a_pause_is_spared_if_its_team_is_now_guaranteed_the_room():
+    world = reclaiming_gang([3])
+    while not world.engine.cache.searches.paused:
+        assert step(world)
+    world.update(quota("lender", 3 * 101, 4 * WIDE), quota("default", 3 * 400, 4 * WIDE))
+    assert not world.settle().evicted
+
+
+def test_a_search_that_has_to_learn_the_nodes_costs_does_not_lose_them_to_a_pause(monkeypatch):
+    monkeypatch.setattr(search, "room_on", tried := Mock(wraps=search.room_on))
+    assert len(reclaiming_gang([1.5, 1.5, 1]).settle().hosts("wide")) == 300
+    assert tried.call_count < 5 * WIDE

@@ -20,7 +20,7 @@ from shoal.engine.plugins.registry import load_profile
 from shoal.scheduler.process import tune_interpreter
 from tests.objects import node, pod, pods
 from tests.rules import HOST, ZONE, about, apart, container, near, on_labels, rule, skew, spread
-from tests.tenants import pod_group
+from tests.tenants import pod_group, quota
 
 _MOST_SECONDS = 5
 _START = 2e9
@@ -69,6 +69,14 @@ def _fillers(nodes):
     return [pod(f"low-{i}", 3, nodeName=f"n{i // 2}", priority=-1) for i in range(2 * nodes)]
 
 
+def _lent(nodes):
+    """A third team has borrowed most of what the first is guaranteed."""
+    borrowers = [
+        pod(f"low-{i}", 3, nodeName=f"n{i // 2}", namespace="third") for i in range(2 * nodes)
+    ]
+    return [quota("default", 7 * nodes, 8 * nodes), quota("third", 1, 8 * nodes), *borrowers]
+
+
 def _with_terms(count, term, weight=None, bound=False):
     return [
         pod(f"terms-{i}", "10m", nodeName=f"n{i}" if bound else "", **rules)
@@ -96,6 +104,7 @@ WORKLOADS = {
     "gang-unlike": lambda n: _gang(_shapes(n + 100, 4100)),
     "gang-elastic": lambda n: _gang(_indexed(20_000, 5), minimum=1),
     "gang-preempting": lambda n: _fillers(n) + _gang(pods("big", n // 2, cpu=7, priority=9)),
+    "gang-reclaiming": lambda n: _lent(n) + _gang(pods("big", n // 2, cpu=7)),
     "pod-sets": lambda n: _gang(_pod_sets(250)),
     "pod-sets-preempting": lambda n: _fillers(n) + _gang(_pod_sets(250, priority=9)),
     "terms": lambda n: _with_terms(400, lambda i, j: about(f"app-{i}-{j}", HOST)),

@@ -285,7 +285,7 @@ class DryRun:
                     continue
                 assignments[pod] = pod.node
                 if earlier:
-                    earlier.note(pod, room)
+                    earlier.note(pod, room, may_pause=not (self.search and self.search.is_loose))
             if not failed or len(failed) == len(members):
                 break
             members = failed
@@ -293,8 +293,7 @@ class DryRun:
         return Assignments() if failed else assignments
 
     def _earlier_turns(self, within: Bools) -> EarlierTurns | None:
-        """None if the attempt may not pause: shares and lost work change from turn to turn."""
-        if not self._unit.gang or self._policy.borrowers or self._policy.work:
+        if not self._unit.gang:
             return None
         attempt = self._key(within), tuple(self._breakable or ())
         return EarlierTurns(attempt, within, self._unit.progress, self._state)
@@ -318,7 +317,7 @@ class DryRun:
             return NodeCandidate(FREE, pod.node, [], [])
         progress, gangs = self._unit.progress, tuple(self._breakable or ())
         step, room = (pod, len(savepoint.before), self._policy.evicts, gangs), None
-        if self.search and self.search.serves(pod) and not self._teams_have_changed_places():
+        if self.search and self._serves(self.search, pod) and not self._teams_have_changed_places():
             room = self.search.best(pod, progress, step)
         if room is None:
             # A used search is not trusted with a no: the pods placed since may have opened nodes.
@@ -333,6 +332,9 @@ class DryRun:
         savepoint.remove(room.victims + room.awaited)
         self._placer.assign(pod, room.node, self._profile.compiler(self._cache)(pod.cls))
         return room
+
+    def _serves(self, search: NodeSearch, pod: PodState) -> bool:
+        return search.serves(pod) or self._unit.fare_alike(pod, search.pod)
 
     def _teams_have_changed_places(self) -> bool:
         """Whether the next member should reclaim from another team than the search expects."""

@@ -8,15 +8,13 @@ from collections.abc import Hashable
 
 from shoal.engine.actions.preempt.cost import FREE
 from shoal.engine.actions.preempt.policy import VictimPolicy
-from shoal.engine.actions.preempt.search import NodeCandidate
+from shoal.engine.actions.preempt.search import NodeCandidate, take_again
 from shoal.engine.actions.state import CycleState
 from shoal.engine.cache.undo import Savepoint
 from shoal.engine.model.arrays import Bools
 from shoal.engine.model.pod import Assignments, PodState
 from shoal.engine.model.pod_sets import PodSet
 from shoal.engine.model.progress import SearchProgress
-
-_WORK_A_CHECK = 15
 
 
 def _rooms_by_attempt() -> dict[Hashable, dict[PodState, NodeCandidate]]:
@@ -35,10 +33,11 @@ class EarlierTurns:
         """The nodes that may have gained room since the search first paused."""
         self._last_miss: PodState | None = None
 
-    def note(self, pod: PodState, room: NodeCandidate) -> None:
-        """The member has been given this room. May pause the search."""
+    def note(self, pod: PodState, room: NodeCandidate, *, may_pause: bool = True) -> None:
+        """The member has been given this room."""
         self._rooms[pod] = room
-        self._progress.advance()
+        if may_pause:
+            self._progress.advance()
 
     def assign_again(self, policy: VictimPolicy, savepoint: Savepoint) -> Assignments:
         """Assigns the members that need no new search, and removes their victims."""
@@ -64,10 +63,10 @@ class EarlierTurns:
             ):
                 return None
             return NodeCandidate(FREE, pod.node, [], [])
-        state.cache.work.charge(_WORK_A_CHECK)
-        if leaving and (self._opened[room.node] or not _allows(policy, room)):
+        if leaving and self._opened[room.node]:
             return None
-        savepoint.remove(leaving)
+        if leaving and not take_again(room, pod, state.profile, policy, savepoint):
+            return None
         program = state.profile.compiler(state.cache)(pod.cls)
         if not program.admits(pod, room.node):
             savepoint.restore(leaving)
@@ -81,14 +80,3 @@ class EarlierTurns:
         if not (fits := bool(self._state.compile(pod.cls).feasible(pod)[self._opened].any())):
             self._last_miss = pod
         return fits
-
-
-def _allows(policy: VictimPolicy, room: NodeCandidate) -> bool:
-    """Whether the policy still gives these victims, at the same cost, and each gang whole."""
-    broken = {pod.gang for pod in policy.gangs.breaking(room.victims) if pod.gang}
-    return (
-        all(pod.placed and policy.is_going(pod) for pod in room.awaited)
-        and all(pod.staying and policy.is_candidate(pod) for pod in room.victims)
-        and policy.cost(room.victims) == room.cost
-        and all(set(room.victims).issuperset(gang.staying_members()) for gang in broken)
-    )

@@ -14,6 +14,7 @@ from shoal.engine.actions.preempt.policy import VictimPolicy
 from shoal.engine.actions.preempt.victims import pick
 from shoal.engine.cache.cache import Cache
 from shoal.engine.cache.placed_pods import newest_first
+from shoal.engine.cache.undo import Savepoint
 from shoal.engine.framework.profile import Profile
 from shoal.engine.framework.program import Program
 from shoal.engine.framework.terms import CountKind
@@ -42,15 +43,18 @@ class NodeSearch:
     def __init__(
         self, pod: PodState, profile: Profile, policy: VictimPolicy, within: Bools
     ) -> None:
-        self._pod, self._profile, self.policy, self._within = pod, profile, policy, within
+        self.pod, self._profile, self.policy, self._within = pod, profile, policy, within
         self._cache = policy.cache
         self.bounds = Bounds(profile.compile(pod.cls, self._cache), pod, policy, within)
+        self.is_loose = False
+        """The bounds have been too low to end a search. It then learns the nodes' real costs, and
+        so serves later pods much quicker than a new search would."""
         self._untried = self.bounds.in_order()
         self._next: list[tuple[EvictionCost, int]] = []
         self._advance()
 
     def serves(self, pod: PodState) -> bool:
-        return pod.fits_like(self._pod)
+        return pod.fits_like(self.pod)
 
     def changed(self, nodes: Iterable[int]) -> None:
         for node in set(nodes):
@@ -81,6 +85,7 @@ class NodeSearch:
                 best = room if best is None or room.cost < best.cost else best
             else:
                 failures += 1
+        self.is_loose |= len(found) == _MOST_COMPARED
         for room in found.values():
             heapq.heappush(self._next, (room.cost, room.node))
         return best
@@ -176,6 +181,31 @@ def room_on(
                 largest = pick(by_size, fits, fits.lacks, policy, wanted)
                 victims = min(victims, largest or victims, key=policy.cost)
     return NodeCandidate(policy.cost(victims), node, victims, going) if victims else None
+
+
+def take_again(
+    room: NodeCandidate, pod: PodState, profile: Profile, policy: VictimPolicy, savepoint: Savepoint
+) -> bool:
+    """Removes the pods of a room that was found earlier, if the policy still gives just those.
+
+    They must break no more budgets or gangs than they did then, and own no more pods.
+    """
+    policy.cache.work.charge(_WORK_A_NODE)
+    if not all(each.placed and policy.is_going(each) for each in room.awaited):
+        return False
+    if not all(each.staying and policy.is_candidate(each) for each in room.victims):
+        return False
+    now, then = policy.cost(room.victims), room.cost
+    if now.violations > then.violations or now.gangs > then.gangs or now.victims > then.victims:
+        return False
+    fits = _Fit(pod, room.node, profile, policy.cache, ClaimHolders(pod, policy).wanted)
+    savepoint.remove(taken := list(room.awaited))
+    for group in policy.in_eviction_order(room.victims, fits.lacks):
+        savepoint.remove(group)
+        taken += group
+    if not (same := set(taken) == {*room.victims, *room.awaited}):
+        savepoint.restore(taken)
+    return same
 
 
 def _partners(candidates: list[PodState], program: Program) -> list[PodState]:
