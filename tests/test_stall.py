@@ -183,8 +183,7 @@ def wide_gang_paused(*, each_node=1):
     ]
     wide = members("wide", WIDE, cpu=4, priority=1000)
     world = World(hosts(WIDE + 20), low, group("wide", WIDE), wide)
-    while step(world, seconds=0) and not world.engine.cache.searches.paused:
-        pass
+    step(world, seconds=0)
     assert world.engine.cache.searches.paused
     assert not world.evicted
     return world
@@ -221,8 +220,8 @@ def test_a_node_chosen_before_a_pause_is_given_up_if_the_member_no_longer_fits_t
 
 
 def test_room_that_opens_during_a_pause_is_taken_before_any_victims():
-    world = wide_gang_paused().add(node("new", 4 * (WIDE - 2), allocatable={"pods": WIDE}))
-    assert len(victims_nodes(world)) == 2
+    world = wide_gang_paused().delete([f"low-{n}-0" for n in range(200, WIDE + 20)])
+    assert len(victims_nodes(world)) == 180
 
 
 def test_a_gangs_search_for_victims_ends_though_its_victims_keep_ending():
@@ -257,14 +256,22 @@ def reclaiming_gang(victims_cpu):
 
 
 def test_a_victim_chosen_before_a_pause_is_spared_if_its_team_is_now_guaranteed_the_room():
-    world = reclaiming_gang([3])
-    while not world.engine.cache.searches.paused:
-        assert step(world)
-    world.update(quota("lender", 3 * 101, 4 * WIDE), quota("default", 3 * 400, 4 * WIDE))
-    assert not world.settle().evicted
+    first = pod("first", 4, namespace="small", nodeName="extra", priority=-1)
+    world = reclaiming_gang([4]).add(node("extra"), quota("small", 0, 4), first)
+    step(world)
+    assert world.engine.cache.searches.paused
+    world.update(quota("small", 4, 4)).settle()
+    assert len(world.hosts("wide")) == 300
+    assert world.node_of("small/first")
 
 
 def test_a_search_that_has_to_learn_the_nodes_costs_does_not_lose_them_to_a_pause(monkeypatch):
     monkeypatch.setattr(search, "room_on", tried := Mock(wraps=search.room_on))
-    assert len(reclaiming_gang([1.5, 1.5, 1]).settle().hosts("wide")) == 300
+    assert len(reclaiming_gang([2.5, 1.2, 0.3]).settle().hosts("wide")) == 300
     assert tried.call_count < 5 * WIDE
+
+
+def test_the_bound_on_lost_work_counts_whole_victims_so_that_a_reclaim_can_pause():
+    world = reclaiming_gang([2, 2])
+    step(world)
+    assert world.engine.cache.searches.paused

@@ -71,7 +71,9 @@ def floors(
         if len(work):
             costs[i, 2] = _least_ceiling(own, work, relief, need)
             for lack in range(len(need)):
-                costs[i, 2] = max(costs[i, 2], _least_work(own, work, relief[lack], need[lack]))
+                in_part = _least_work(own, work, relief[lack], need[lack])
+                whole = _least_sum(own, work, _fewest(own, relief[lack], need[lack]), False)
+                costs[i, 2] = max(costs[i, 2], in_part, whole)
         newest = -np.inf
         for row in own:
             newest = max(newest, started[row])
