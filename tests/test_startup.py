@@ -43,3 +43,9 @@ def test_the_scheduler_lists_before_it_imports_the_engine_and_imports_only_what_
 def test_a_plugin_can_still_use_all_of_the_client_library(use):
     lazily = "import shoal.kube.client_import as lazy; lazy.import_client_lazily()"
     subprocess.run([sys.executable, "-c", f"{lazily}; {use}"], check=True)
+
+
+def test_a_command_that_reads_files_imports_no_http_client():
+    probe = "import sys, shoal.offline.planning, shoal.offline.why.ask; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"aiohttp", "kubernetes_asyncio"} & set(imported)
