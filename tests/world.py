@@ -271,7 +271,7 @@ def _changes(old, new):
         return [_merged({}, _changes({}, item)) for item in new]
     if not isinstance(new, dict):
         return new or None
-    return {
+    return dict.fromkeys(old.keys() - new.keys()) | {
         key: _changes(old.get(key) or {}, value)
         for key, value in new.items()
         if value != old.get(key)
