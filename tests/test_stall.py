@@ -5,9 +5,10 @@ from unittest.mock import Mock
 import pytest
 
 from shoal.api.gangs import GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from shoal.api.topology import KUEUE
 from shoal.engine.actions.preempt import search
 from shoal.engine.model.work import BATCH_WORK
-from tests.gangs import group, members
+from tests.gangs import RACK, group, members, racks
 from tests.objects import manifest, node, pod, pods
 from tests.rules import HOST, about, apart, listens, skew, spread
 from tests.tenants import quota
@@ -275,3 +276,20 @@ def test_the_bound_on_lost_work_counts_whole_victims_so_that_a_reclaim_can_pause
     world = reclaiming_gang([2, 2])
     step(world)
     assert world.engine.cache.searches.paused
+
+
+@pytest.mark.parametrize("taken", ["x0", "x138"])
+def test_a_pod_set_moves_to_another_domain_if_its_own_loses_room_during_a_pause(taken):
+    def pod_set(name, count):
+        labels = {GROUP_LABEL: "sets", f"{KUEUE}podset": name}
+        notes = {f"{KUEUE}podset-required-topology": RACK}
+        return pods(name, count, cpu=1, priority=9, labels=labels, annotations=notes)
+
+    nodes = racks(a=150, x=140, y=140)
+    names = [each["metadata"]["name"] for each in nodes]
+    low = [pod(f"low-{name}", 1, nodeName=name) for name in names]
+    world = World(nodes, low, group("sets", 290), pod_set("one", 150), pod_set("two", 140))
+    step(world), step(world)  # The second pause comes among the second set's members.
+    assert world.engine.cache.searches.paused
+    world.add(pod("high", "100m", nodeName=taken, priority=99)).settle()
+    assert {host[0] for host in world.hosts("two")} == {"y"}

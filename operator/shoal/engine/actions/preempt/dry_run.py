@@ -131,6 +131,11 @@ class DryRun:
                 return next(self._domains_for(own, within), within) if domain is None else domain
         return within
 
+    def _may_stay(self, within: Bools, pod: PodState, node: int) -> bool:
+        """False for a pod set's first member, if its domain has lost the room for the set."""
+        own = next((own for own in self._sets[1:] if pod is own.members[0]), None)
+        return not own or any(domain[node] for domain in self._domains_for(own, within))
+
     def _outcome(self, within: Bools) -> Preemption | None:
         if not self._unit.gang:
             return self._cheapest(within)
@@ -273,7 +278,8 @@ class DryRun:
         members, assignments = self._unit.smallest, Assignments()
         members = list(dict.fromkeys([*(p for own in self._sets for p in own.members), *members]))
         if earlier := self._earlier_turns(within):
-            assignments = earlier.assign_again(self._policy, savepoint)
+            may_stay = functools.partial(self._may_stay, within)
+            assignments = earlier.assign_again(lambda: self._policy, may_stay, savepoint)
             members = [pod for pod in members if pod not in assignments]
         for _ in range(2):  # A member may need to be near one that comes later.
             failed: list[PodState] = []

@@ -4,7 +4,7 @@ A pause undoes every move. The next turn gives each member the node and the vict
 which is several times cheaper than a search, unless the cluster has changed in a way that matters.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from shoal.engine.actions.preempt.cost import FREE
 from shoal.engine.actions.preempt.policy import VictimPolicy
@@ -13,7 +13,6 @@ from shoal.engine.actions.state import CycleState
 from shoal.engine.cache.undo import Savepoint
 from shoal.engine.model.arrays import Bools
 from shoal.engine.model.pod import Assignments, PodState
-from shoal.engine.model.pod_sets import PodSet
 from shoal.engine.model.progress import SearchProgress
 
 
@@ -39,18 +38,23 @@ class EarlierTurns:
         if may_pause:
             self._progress.advance()
 
-    def assign_again(self, policy: VictimPolicy, savepoint: Savepoint) -> Assignments:
+    def assign_again(
+        self,
+        policy: Callable[[], VictimPolicy],
+        may_stay: Callable[[PodState, int], bool],
+        savepoint: Savepoint,
+    ) -> Assignments:
         """Assigns the members that need no new search, and removes their victims."""
-        assignments, unsettled = Assignments(), set[PodSet]()
+        assignments, unsettled = Assignments(), False
         for pod, before in list(self._rooms.items()):
-            # A pod set's later members follow its earlier ones, so they are searched for too.
-            follows = not unsettled.isdisjoint(pod.cls.pod_sets)
-            if not follows and (room := self._assign(pod, before, policy, savepoint)):
+            stays = not unsettled and may_stay(pod, before.node)
+            if stays and (room := self._assign(pod, before, policy(), savepoint)):
                 assignments[pod] = room.node
                 self.note(pod, room)
             else:
                 del self._rooms[pod]
-                unsettled.update(pod.cls.pod_sets)
+                # Later members follow a pod set, or may take the room in its domain.
+                unsettled |= bool(pod.cls.pod_sets)
         return assignments
 
     def _assign(
