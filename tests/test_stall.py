@@ -293,3 +293,15 @@ def test_a_pod_set_moves_to_another_domain_if_its_own_loses_room_during_a_pause(
     assert world.engine.cache.searches.paused
     world.add(pod("high", "100m", nodeName=taken, priority=99)).settle()
     assert {host[0] for host in world.hosts("two")} == {"y"}
+
+
+def test_a_gang_chosen_before_a_pause_stays_if_it_can_now_spare_the_one_member_in_the_way():
+    low = [pod(f"low-{n}", 4, nodeName=f"n{n:03}", priority=5) for n in range(1, WIDE)]
+    aside = members("run", 2, "aside", cpu=1, nodeName="small")
+    running = group("run", 3), aside, members("run", 1, cpu=4, nodeName="n000")
+    wide = group("wide", WIDE), members("wide", WIDE, cpu=4, priority=9)
+    world = World(hosts(WIDE), node("small", 2), low, running, wide)
+    while not world.engine.cache.searches.paused:
+        assert step(world)
+    assert len(world.update(group("run", 2)).settle().hosts("wide")) == WIDE
+    assert world.hosts("aside") == ["small", "small"]

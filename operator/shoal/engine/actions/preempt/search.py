@@ -200,7 +200,10 @@ def take_again(
         return False
     fits = _Fit(pod, room.node, profile, policy.cache, ClaimHolders(pod, policy).wanted)
     savepoint.remove(taken := list(room.awaited))
-    for group in policy.in_eviction_order(room.victims, fits.lacks):
+    nearest_first = sorted(room.victims, key=lambda each: each.node != room.node)
+    for group in policy.in_eviction_order(nearest_first, fits.lacks):
+        if fits():  # The rest are no longer needed, as when their gang can now spare a member.
+            break
         savepoint.remove(group)
         taken += group
     if not (same := set(taken) == {*room.victims, *room.awaited}):
