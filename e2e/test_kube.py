@@ -156,6 +156,16 @@ async def test_deletions_are_found_after_a_watch_goes_silent_and_expires(
     assert io.proxy.spent()
 
 
+async def test_lists_that_hang_do_not_hold_up_another(io):
+    io.proxy.inject("/secrets", io.proxy.hold)
+    for _ in range(8):
+        io.start(follow(io.session, "/api/v1/secrets").informer.run())
+    await until(lambda: len(io.proxy.held) >= 4)
+    seen = follow(io.session)
+    io.start(seen.informer.run())
+    await until(seen.informer.synced.is_set)
+
+
 async def test_a_missing_crd_or_permission_is_named_unless_the_crd_is_optional(control_plane, io):
     widgets = "/apis/test.shoal.dev/v1/widgets"
     with pytest.raises(ShoalError, match=r"the CRD widgets\.test\.shoal\.dev is not installed"):

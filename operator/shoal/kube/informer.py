@@ -292,12 +292,7 @@ class Informer(Generic[T]):
 
     def _fetch_page(self, token: str) -> asyncio.Task[bytes]:
         url = self._url({"limit": PAGE_SIZE, "continue": token})
-
-        async def fetch() -> bytes:
-            async with self._session.list_turn:
-                return await self._session.fetch("GET", url, timeout=65)
-
-        return asyncio.create_task(fetch(), name=f"list {self.resource}")
+        return asyncio.create_task(self._session.fetch_page(url), name=f"list {self.resource}")
 
     def _decode_page(self, data: bytes) -> _Page[Any]:
         for decoder in (self._page_decoder, _RAW_PAGE):

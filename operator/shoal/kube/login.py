@@ -6,7 +6,7 @@ import os
 import ssl
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ MERGE_PATCH = "application/merge-patch+json"
 USER_AGENT = "shoal"
 _CREDENTIALS_SECONDS = 60.0
 _LISTS_AT_ONCE = 4
+_LIST_TURN_SECONDS = 1.0
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 log = structlog.get_logger()
@@ -63,8 +64,7 @@ class Session:
         """Headers that every request must carry. A name may come more than once."""
         self.version = ""
         """The server's, as it was at the login."""
-        self.list_turn = asyncio.Semaphore(_LISTS_AT_ONCE)
-        """Informers hold it for each page, so that two dozen lists share a few TLS handshakes."""
+        self._lists = asyncio.Semaphore(_LISTS_AT_ONCE)
         self._load = load
         self._api = client.ApiClient(configuration)
         self._last_api: Any = None
@@ -158,6 +158,14 @@ class Session:
             if time.monotonic() + wait >= deadline:
                 raise Throttled(message, wait)
             await asyncio.sleep(wait)
+
+    async def fetch_page(self, path: str) -> bytes:
+        """A page of a list. Lists take turns, so that two dozen share a few TLS handshakes."""
+        async with AsyncExitStack() as turn:
+            with suppress(TimeoutError):  # Those ahead may hang, as on a webhook that is down.
+                async with asyncio.timeout(_LIST_TURN_SECONDS):
+                    await turn.enter_async_context(self._lists)
+            return await self.fetch("GET", path, timeout=65)
 
     async def _exchange(
         self, method: str, path: str, data: object, headers: CIMultiDict[str], deadline: float
