@@ -13,7 +13,8 @@ from shoal.engine.model.verdict import Verdict
 def resume_search(unit: SchedulingUnit, state: CycleState) -> None:
     """Gives the unit the progress of its last turn, if that paused and the unit is the same."""
     members = [(pod, pod.cls, pod.request) for pod in unit.members]
-    subject = members, unit.needed, unit.roles, unit.topology_key, unit.levels, state.profile
+    minimum = unit.needed, unit.roles, unit.heads
+    subject = members, minimum, unit.topology_key, unit.levels, state.profile
     paused = state.cache.searches.take(unit)
     if paused and paused.subject == subject:
         paused.begin_turn()
