@@ -68,9 +68,9 @@ def test_the_window_halves_once_for_each_overload_and_recovers():
 
 
 def pool_sizes(seconds, *, limit=None, connections=0, now=0.0):
-    """Over four reviews of a backlog, whose answers take each of these times in turn."""
+    """Over 2.5 s of a backlog, whose answers take each of these times in turn."""
     limit, sizes = limit or PoolLimit(64), []
-    for review in range(4):
+    for review in range(10):
         connections += limit.room(connections, now + review * 0.25)
         for answer in range(int(connections * 0.25 / statistics.mean(seconds))):
             limit.answered(seconds[answer % len(seconds)])
@@ -81,10 +81,10 @@ def pool_sizes(seconds, *, limit=None, connections=0, now=0.0):
 @pytest.mark.parametrize(
     ("seconds", "sizes"),
     [
-        pytest.param([0.005], [64, 64, 64, 64], id="quick"),
-        pytest.param([0.005, 0.2], [64, 64, 64, 64], id="busy"),
-        pytest.param([0.05], [64, 200, 200, 200], id="distant"),
-        pytest.param([8], [64, 128, 256, 512], id="hanging"),
+        pytest.param([0.005], [64] * 10, id="quick"),
+        pytest.param([0.005, 0.2], [64] * 10, id="busy"),
+        pytest.param([0.05], [64] * 8 + [200] * 2, id="distant"),
+        pytest.param([8], [64 * 2**review for review in range(10)], id="hanging"),
     ],
 )
 def test_the_pool_grows_only_where_more_connections_would_help(seconds, sizes):
@@ -94,8 +94,8 @@ def test_the_pool_grows_only_where_more_connections_would_help(seconds, sizes):
 def test_each_backlog_sizes_the_pool_afresh():
     limit = PoolLimit(64)
     assert pool_sizes([0.005], limit=limit)[-1] == 64
-    assert pool_sizes([0.05], limit=limit, connections=64, now=10) == [64, 200, 200, 200]
-    assert pool_sizes([0.005], limit=limit, connections=1, now=100) == [64] * 4
+    assert pool_sizes([0.05], limit=limit, connections=64, now=10) == [64] * 8 + [200] * 2
+    assert pool_sizes([0.005], limit=limit, connections=1, now=100) == [64] * 10
 
 
 def test_the_bucket_allows_a_burst_and_then_the_rate():

@@ -6,6 +6,8 @@ _ONE_OVERLOAD_SECONDS = 0.25
 POOL_REVIEW_SECONDS = 0.25
 # The pool is sized for this rate, which is about the most that one leader can bind.
 _WRITES_A_SECOND = 4000
+# A burst's first answers are all slow, and a short burst would not repay more handshakes.
+_SHORT_BURST_SECONDS = 2.0
 
 
 class Window:
@@ -39,7 +41,7 @@ class PoolLimit:
 
     def __init__(self, least: int) -> None:
         self._least = self._size = least
-        self._review_at = -math.inf
+        self._review_at = self._waiting_since = -math.inf
         self._answers = 0
         self._quickest = math.inf
 
@@ -53,9 +55,10 @@ class PoolLimit:
         if now >= self._review_at:
             if now >= self._review_at + POOL_REVIEW_SECONDS:  # Nothing has waited for a while.
                 self._size, self._quickest = max(connections, self._least), math.inf
+                self._waiting_since = now
             elif self._answers < connections:  # Most writes hang, or take longer than a review.
                 self._size = 2 * connections
-            elif self._answers:
+            elif self._answers and now - self._waiting_since >= _SHORT_BURST_SECONDS:
                 self._size = max(self._size, math.ceil(self._quickest * _WRITES_A_SECOND))
             self._review_at, self._answers = now + POOL_REVIEW_SECONDS, 0
         return max(self._size, self._least) - connections
