@@ -5,6 +5,7 @@ import pytest
 
 from shoal.engine.cache.placed_pods import positions
 from tests.objects import manifest, node, pod, pods, profile
+from tests.rules import skew, spread
 from tests.world import World
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -405,3 +406,15 @@ def test_a_column_s_values_are_found_among_keys_that_share_their_low_bits(keys):
     column = [5, 6, 2**20 + 5, -7, 2**62, 0, 5]
     expected = [keys.index(value) if value in keys else -1 for value in column]
     assert positions(np.array(column), keys).tolist() == expected
+
+
+def test_a_sibling_that_is_being_evicted_does_not_make_up_a_spread_constraints_minimum():
+    siblings = running("web-a", "a", app="web"), running("web-b", "b", 4, app="web")
+    world = World(node("a", cpu=2), node("b", cpu=4), siblings, urgent())
+    evicting = world.plan()
+    assert [each.victim.metadata.name for each in evicting.evictions] == ["web-b"]
+    world.add(pod("web-new", 1, labels={"app": "web"}, **spread(skew("web", HOST))))
+    assert not world.plan().placements  # The delete might land first, and the skew would be 2.
+
+    world.delete("urgent").engine.spare(evicting.evictions[0].victim)
+    assert world.settle().node_of("web-new") == "a"

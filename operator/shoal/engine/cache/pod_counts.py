@@ -1,7 +1,7 @@
 """Running counts, by node, of the pods that some rule is about."""
 
 from collections import OrderedDict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import cast
 
 from shoal.api.core import Labels, Object
@@ -59,6 +59,19 @@ class PodCount:
                 self.count(pod, -1)
 
 
+class _Siblings(PodCount):
+    """For topology spread. A victim is only held: its delete may land before the next bind."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(counts_terminating=False)
+
+    def count(self, pod: PodState, sign: int) -> None:
+        if not pod.terminating:
+            adjust(self.held if pod.holding or pod.leaving else self.placed, pod.node, sign)
+
+
 class _Declarers(PodCount):
     """The pods that declare an affinity term. It is in force while one of them is on a node."""
 
@@ -75,7 +88,7 @@ class _Declarers(PodCount):
         adjust(self.held if pod.holding else self.placed, pod.node, sign)
 
 
-_CountKey = tuple[tuple[Query, ...], bool]
+_CountKey = tuple[tuple[Query, ...], Hashable]
 
 
 class PodCounts(Tracker):
@@ -131,12 +144,18 @@ class PodCounts(Tracker):
 
     def of(self, *queries: Query, terminating: bool = True) -> PodCount:
         """The count of the pods that all the queries select."""
-        count_key = queries, terminating
+        return self._kept((queries, terminating), lambda: PodCount(counts_terminating=terminating))
+
+    def siblings(self, query: Query) -> PodCount:
+        """The count of the pods that a spread constraint selects."""
+        return self._kept(((query,), _Siblings), _Siblings)
+
+    def _kept(self, count_key: _CountKey, new: Callable[[], PodCount]) -> PodCount:
         if count_key in self._cached:
             self._cached.move_to_end(count_key)
         else:
-            self._cached[count_key] = pod_count = PodCount(counts_terminating=terminating)
-            pod_count.queries = queries
+            self._cached[count_key] = pod_count = new()
+            pod_count.queries = queries = count_key[0]
             self._count_keys.add(count_key, queries[0])
             for cls in self.selected_by(*queries):
                 pod_count.enrol(cls)

@@ -74,9 +74,7 @@ def _hard(rules: Rules, pod: PodClass, cache: Cache) -> Iterator[Term]:
         yield nodes.memo(("labelled", key), partial(_labelled, key, nodes))
     for constraint, siblings in rules:
         if siblings:  # kube-scheduler counts nothing for an empty selector.
-            pod_count = cache.pod_counts.of(
-                Query.within(pod.namespace, siblings), terminating=False
-            )
+            pod_count = cache.pod_counts.siblings(Query.within(pod.namespace, siblings))
             topology = _eligible(constraint, keys, pod, nodes)
             # With too few domains, the emptiest is taken to hold none.
             rule = CountKind.SKEW if topology.count >= constraint.min_domains else CountKind.CAP
@@ -88,7 +86,7 @@ def _soft(rules: Rules, pod: PodClass, cache: Cache, *, stated: bool) -> Iterato
     keys = tuple(constraint.topology_key for constraint, _ in rules) if stated else ()
     for constraint, siblings in rules:
         query = Query.within(pod.namespace, siblings or NOTHING)
-        pod_count = cache.pod_counts.of(query, terminating=False)
+        pod_count = cache.pod_counts.siblings(query)
         topology = _eligible(constraint, keys, pod, cache.nodes)
         yield CountRule(
             CountKind.SPREAD, pod_count, topology, constraint.max_skew - 1, stated=stated
