@@ -5,6 +5,7 @@ import json
 import math
 from types import SimpleNamespace
 from typing import Literal
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -16,6 +17,7 @@ from shoal.api.core import Object, Pod
 from shoal.api.errors import ShoalError
 from shoal.kube import informer as informer_module
 from shoal.kube import login as login_module
+from shoal.kube import writer as writer_module
 from shoal.kube.clock import micro_timestamp
 from shoal.kube.informer import Informer
 from shoal.kube.lease import Lease
@@ -249,6 +251,15 @@ async def test_the_pool_grows_until_a_bind_gets_past_those_that_hang(control_pla
     await until(lambda: run.outcomes and len(io.proxy.held) >= len(stuck))
     assert run.outcomes == {"plain": "bound"}
     assert len(io.proxy.held) == len(stuck)  # None has been given up on, and sent again.
+
+
+async def test_a_pool_that_was_slow_to_open_is_not_taken_for_a_slow_server(io, monkeypatch):
+    monkeypatch.setattr(writer_module.PoolLimit, "room", Mock(return_value=0))
+    writer = Writer(io.session)
+    io.start(writer.run())
+    await writer.open_pool()
+    assert len(writer._idle) == writer_module.FIRST_CONNECTIONS
+    writer_module.PoolLimit.room.assert_not_called()
 
 
 async def test_evictions_that_hang_leave_connections_for_binds(control_plane, io):

@@ -67,10 +67,10 @@ def test_the_window_halves_once_for_each_overload_and_recovers():
     assert window.size == 8
 
 
-def pool_sizes(seconds, *, limit=None, connections=0, now=0.0):
-    """Over 2.5 s of a backlog, whose answers take each of these times in turn."""
+def pool_sizes(seconds, *, limit=None, connections=0, now=0.0, reviews=10):
+    """At each review of a backlog, whose answers take each of these times in turn."""
     limit, sizes = limit or PoolLimit(64), []
-    for review in range(10):
+    for review in range(reviews):
         connections += limit.room(connections, now + review * 0.25)
         for answer in range(int(connections * 0.25 / statistics.mean(seconds))):
             limit.answered(seconds[answer % len(seconds)])
@@ -89,6 +89,10 @@ def pool_sizes(seconds, *, limit=None, connections=0, now=0.0):
 )
 def test_the_pool_grows_only_where_more_connections_would_help(seconds, sizes):
     assert pool_sizes(seconds) == sizes
+
+
+def test_a_long_backlog_gets_more_connections_even_from_a_quick_server():
+    assert pool_sizes([0.05, 0.001], reviews=42) == [64] * 40 + [128, 256]
 
 
 def test_each_backlog_sizes_the_pool_afresh():

@@ -8,6 +8,8 @@ POOL_REVIEW_SECONDS = 0.25
 _WRITES_A_SECOND = 4000
 # A burst's first answers are all slow, and a short burst would not repay more handshakes.
 _SHORT_BURST_SECONDS = 2.0
+# A backlog this long repays any handshakes, since etcd commits concurrent writes together.
+_LONG_BACKLOG_SECONDS = 10.0
 
 
 class Window:
@@ -35,8 +37,8 @@ class Window:
 class PoolLimit:
     """How many connections may be open. A TLS handshake can cost as much CPU as 25 binds.
 
-    Past `least`, the limit rises only while writes wait for a connection. A server that is merely
-    busy gains nothing from more, so its quickest answer decides how many are worth having.
+    Past `least`, the limit rises only while writes wait for a connection. It doubles if most of
+    them hang. A server that is merely busy gains little from more, so its quickest answer decides.
     """
 
     def __init__(self, least: int) -> None:
@@ -53,12 +55,13 @@ class PoolLimit:
     def room(self, connections: int, now: float) -> int:
         """How many more may be opened. Ask at least once a review while writes wait."""
         if now >= self._review_at:
+            waited = now - self._waiting_since
             if now >= self._review_at + POOL_REVIEW_SECONDS:  # Nothing has waited for a while.
                 self._size, self._quickest = max(connections, self._least), math.inf
                 self._waiting_since = now
-            elif self._answers < connections:  # Most writes hang, or take longer than a review.
+            elif self._answers < connections or waited >= _LONG_BACKLOG_SECONDS:
                 self._size = 2 * connections
-            elif self._answers and now - self._waiting_since >= _SHORT_BURST_SECONDS:
+            elif self._answers and waited >= _SHORT_BURST_SECONDS:
                 self._size = max(self._size, math.ceil(self._quickest * _WRITES_A_SECOND))
             self._review_at, self._answers = now + POOL_REVIEW_SECONDS, 0
         return max(self._size, self._least) - connections

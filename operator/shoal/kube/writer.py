@@ -22,7 +22,7 @@ from shoal.kube.pacing import POOL_REVIEW_SECONDS, PoolLimit, TokenBucket, Windo
 
 # etcd commits concurrent writes together: 256 costs it a quarter less for each bind than 32 does.
 CONCURRENCY = 256
-# So many keep a nearby API server busy. More are opened only for a slow or distant one.
+# So many keep a nearby API server busy. More are opened for a slow one, or a long backlog.
 FIRST_CONNECTIONS = 64
 # The server gives up on a write after this long at most, and the client a little later.
 REQUEST_SECONDS = 8
@@ -222,7 +222,9 @@ class Writer:
             if self._seconds_left() - FENCE_SECONDS < 1:
                 return self._wake_in(0.1, now)
             if not self._idle:
-                return self._grow(len(queue), now)
+                if (room := self._pool_limit.room(busy, now)) <= 0:
+                    return self._wake_in(POOL_REVIEW_SECONDS, now)
+                return self._grow(min(len(queue), room), now)
             if self._bucket and (wait := self._bucket.take(now)):
                 return self._wake_in(wait, now)
             self._send(queue.popleft(), now)
@@ -340,10 +342,7 @@ class Writer:
         """Handshakes are costly on both sides, so only a few run at a time."""
         if now < self._connect_after:
             return self._wake_in(self._connect_after - now, now)
-        room = self._pool_limit.room(len(self._idle) + len(self._busy), now)
-        if room <= 0:
-            return self._wake_in(POOL_REVIEW_SECONDS, now)
-        room = min(room, self._window.size - len(self._busy))
+        room = self._window.size - len(self._busy)
         while len(self._connecting) < min(
             waiting, room, 1 if self._unreachable else _HANDSHAKES_AT_ONCE
         ):
