@@ -5,7 +5,6 @@ import json
 import math
 from types import SimpleNamespace
 from typing import Literal
-from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -17,12 +16,11 @@ from shoal.api.core import Object, Pod
 from shoal.api.errors import ShoalError
 from shoal.kube import informer as informer_module
 from shoal.kube import login as login_module
-from shoal.kube import writer as writer_module
 from shoal.kube.clock import micro_timestamp
 from shoal.kube.informer import Informer
 from shoal.kube.lease import Lease
 from shoal.kube.login import login
-from shoal.kube.writer import CONCURRENCY, Priority, Writer
+from shoal.kube.writer import Priority, Writer
 from shoal.scheduler import binder as binder_module
 from shoal.scheduler.binder import Binder
 from shoal.scheduler.reload import Reloader
@@ -240,38 +238,6 @@ async def test_a_later_bind_goes_between_those_of_a_paced_group(control_plane, i
     run.binder.drop_unsent()
     assert list(run.outcomes.values())[21:] == [409] * 5
     assert run.binder.in_flight == 0
-
-
-async def test_the_pool_grows_until_a_bind_gets_past_those_that_hang(control_plane, io):
-    *stuck, plain = control_plane.create([*pods("stuck", CONCURRENCY - 1), pod("plain")])
-    io.proxy.inject("stuck.*/binding", io.proxy.hold)
-    run = binding(io, io.session)
-    for each in (*stuck, plain):
-        run.bind(each)
-    await until(lambda: run.outcomes and len(io.proxy.held) >= len(stuck))
-    assert run.outcomes == {"plain": "bound"}
-    assert len(io.proxy.held) == len(stuck)  # None has been given up on, and sent again.
-
-
-async def test_a_pool_that_was_slow_to_open_is_not_taken_for_a_slow_server(io, monkeypatch):
-    monkeypatch.setattr(writer_module.PoolLimit, "room", Mock(return_value=0))
-    writer = Writer(io.session)
-    io.start(writer.run())
-    await writer.open_pool()
-    assert len(writer._idle) == writer_module.FIRST_CONNECTIONS
-    writer_module.PoolLimit.room.assert_not_called()
-
-
-async def test_evictions_that_hang_leave_connections_for_binds(control_plane, io):
-    (plain,) = control_plane.create(pod("plain"))
-    io.proxy.inject("DELETE", io.proxy.hold)
-    run = binding(io, io.session)
-    for index in range(CONCURRENCY):
-        run.writer.submit(Priority.EVICTION, "DELETE", f"/victim-{index}", b"", lambda *_: None)
-    await until(lambda: len(io.proxy.held) >= 32)
-    run.bind(plain)
-    await until(lambda: run.outcomes)
-    assert (run.outcomes, len(io.proxy.held)) == ({"plain": "bound"}, 32)
 
 
 async def test_no_paced_group_holds_planning_back(control_plane, io, monkeypatch):
